@@ -1,0 +1,40 @@
+# Every target sets up .venv first. uv goes into .tools unless it is on the PATH already.
+BIN := .venv/bin
+UV := $(shell command -v uv || echo .tools/bin/uv)
+# With pyenv's other Pythons last on the PATH, uv finds 3.12+ where python3 is older.
+PYENV_PYTHONS := $(shell ls -d "$$(pyenv root 2>/dev/null)"/versions/3.*/bin 2>/dev/null | tr '\n' :)
+
+.PHONY: demo test lint docs bench calibrate
+
+demo: .venv/.dev
+	$(BIN)/bayes-gallery run coin-choice beta-binomial dirichlet-multinomial poisson-rate gaussian-mixture
+
+test: .venv/.dev
+	$(BIN)/pytest -n auto
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: .venv/.docs
+	$(BIN)/sphinx-build -W --keep-going -b html docs docs/_build/html
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.exact
+	$(BIN)/python -m benchmarks.sampling
+	$(BIN)/python -m benchmarks.command
+
+calibrate: .venv/.dev
+	$(BIN)/python -m benchmarks.calibrate
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+.venv/pyvenv.cfg: | $(UV)
+	PATH="$$PATH:$(PYENV_PYTHONS)" $(UV) venv --python ">=3.12" .venv
+
+.venv/.dev .venv/.docs .venv/.bench: .venv/.%: pyproject.toml .venv/pyvenv.cfg | $(UV)
+	$(UV) pip install --python .venv --editable . --group $*
+	touch $@

@@ -1,0 +1,65 @@
+"""Exact posteriors read from a PyMC model's own graph, and a verdict on the sampler."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from closedform.errors import ImpossibleData, NoClosedForm, NoMode
+
+if TYPE_CHECKING:
+    from closedform.engine.marginals import Marginal
+    from closedform.engine.posterior import Posterior, exact
+    from closedform.estimation import Estimates, estimates
+    from closedform.information import entropy, independent, information_gain, mutual_information
+    from closedform.ranking import Evidence, evidence, rank
+    from closedform.sampling import sample
+    from closedform.verdict import Comparison, compare
+
+# Loaded on first use, because PyMC takes seconds to import.
+_HOMES = {
+    "Comparison": "verdict",
+    "Estimates": "estimation",
+    "Evidence": "ranking",
+    "Marginal": "engine.marginals",
+    "Posterior": "engine.posterior",
+    "compare": "verdict",
+    "entropy": "information",
+    "estimates": "estimation",
+    "evidence": "ranking",
+    "exact": "engine.posterior",
+    "independent": "information",
+    "information_gain": "information",
+    "mutual_information": "information",
+    "rank": "ranking",
+    "sample": "sampling",
+}
+
+__all__ = [
+    "Comparison",
+    "Estimates",
+    "Evidence",
+    "ImpossibleData",
+    "Marginal",
+    "NoClosedForm",
+    "NoMode",
+    "Posterior",
+    "compare",
+    "entropy",
+    "estimates",
+    "evidence",
+    "exact",
+    "independent",
+    "information_gain",
+    "mutual_information",
+    "rank",
+    "sample",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'closedform' has no attribute {name!r}")
+    return getattr(import_module(f"closedform.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
