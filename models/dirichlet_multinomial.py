@@ -1,0 +1,68 @@
+"""The shares of several named categories."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from numpy.typing import ArrayLike
+
+from closedform import checks
+
+# A CBS News poll before the 1988 US election (Gelman et al., Bayesian Data Analysis, section 3.4).
+POLL = {"Bush": 727, "Dukakis": 583, "other": 137}
+MAX_CATEGORIES = 10_000
+
+
+def dirichlet_multinomial(
+    counts: ArrayLike | Mapping[str, int] | None = None,
+    categories: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    *,
+    alpha: ArrayLike = 1,
+) -> pm.Model:
+    """Shares of named categories: theta ~ Dirichlet(alpha), counts ~ Multinomial(n, theta).
+
+    With no data: a poll of 1,447 voters before the 1988 US election.
+
+    Parameters
+    ----------
+    counts : array_like or dict, optional
+        The count of each category. Without it, each entry of categories counts once.
+    categories : array_like, optional
+        The names. Rows of one name are added up, and names keep the order they first appear in.
+    weights : array_like, optional
+        How often each row was seen, for a frequency table: another name for counts.
+    alpha : float or array_like
+        The Dirichlet prior's parameters, which count like earlier observations: one for all
+        categories, or one for each.
+
+    Returns
+    -------
+    pm.Model
+        With `theta`, the probability of each category.
+    """
+    if checks.none_given(counts, categories, weights):
+        counts = POLL
+    if isinstance(counts, Mapping):
+        checks.left_out("when counts has names", categories=categories)
+        counts, categories = list(counts.values()), list(counts)
+    if weights is not None:
+        checks.left_out("together with weights: give categories instead", counts=counts)
+        counts = checks.counts("weights", weights, ndim=1)
+    if counts is None:
+        counts = np.ones(np.asarray(categories).size)
+    counts = checks.counts("counts", counts, ndim=1)
+    names = checks.labels("categories", range(len(counts)) if categories is None else categories)
+    names = checks.one_each("categories", names, len(counts), "count")
+    totals = pd.Series(counts).groupby(names, sort=False).sum()
+    at_fault = "counts" if categories is None else "categories"
+    checks.sized(at_fault, len(totals), "categories", least=2, most=MAX_CATEGORIES)
+    alpha = checks.positive("alpha", alpha, ndim=1)
+    alpha = checks.one_each("alpha", alpha, len(totals), "category", shared=True)
+
+    with pm.Model(coords={"category": list(totals.index)}) as model:
+        theta = pm.Dirichlet("theta", alpha, dims="category")
+        n = np.int64(totals.sum())
+        pm.Multinomial("counts", n, theta, observed=totals.to_numpy(), dims="category")
+    return model
