@@ -1,0 +1,123 @@
+"""A model as the blackboard would have it, with the numbers that its priors ended up with.
+
+PyMC's own ``str_repr`` shows ``Gamma(1, <constant>)`` and ``f(variance)``, which hides the prior.
+"""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pytensor.compile.mode import Mode
+from pytensor.graph.traversal import ancestors
+
+# How tightly each operator binds.
+OPERATORS = {
+    "LT": ("<", 0), "LE": ("<=", 0), "GT": (">", 0), "GE": (">=", 0), "EQ": ("==", 0),
+    "Add": ("+", 1), "Sub": ("-", 1),
+    "Mul": ("*", 2), "TrueDiv": ("/", 2), "Dot": ("@", 2),
+    "Pow": ("**", 3),
+}  # fmt: skip
+FUNCTIONS = ("Sqrt", "Exp", "Log", "Sigmoid", "Switch", "Abs")
+RESHAPES = ("DimShuffle", "ExpandDims", "Squeeze", "Cast", "Identity", "ViewOp", "SpecifyShape")
+# Where a reader could take a parameter for another. The graph holds a "rate" as a scale.
+LABELS = {
+    "Gamma": ("shape", "rate"),
+    "Exponential": ("rate",),
+    "InverseGamma": ("shape", "scale"),
+    "Normal": ("mu", "sigma"),
+    "Wishart": ("nu", "scale_chol"),
+}
+LONGEST = 160
+
+
+def describe(model: pm.Model) -> list[str]:
+    """Return a line for each variable, then one for the settings that the factory recorded."""
+    lines = []
+    for name, variable in model.named_vars.items():
+        if variable in model.basic_RVs:
+            line = f"{name} ~ {_distribution(variable, model)}"
+            if variable in model.observed_RVs:
+                line += f", observed: {_numbers(_evaluate(model.rvs_to_values[variable]))}"
+            lines.append(line)
+        elif variable in model.deterministics:
+            lines.append(f"{name} = {_expression(variable, model, top=True)}")
+        elif variable in model.potentials:
+            lines.append(f"log density += {_expression(variable, model, top=True)}")
+    if settings := getattr(model, "settings", None):
+        lines.append("with " + ", ".join(f"{k} = {_numbers(v)}" for k, v in settings.items()))
+    return lines
+
+
+def _distribution(variable: Any, model: pm.Model) -> str:
+    node = variable.owner
+    family = getattr(node.op, "_print_name", [type(node.op).__name__])[0]
+    parameters = node.op.dist_params(node) if hasattr(node.op, "dist_params") else []
+    texts = []
+    for label, parameter in zip(LABELS.get(family) or [""] * 99, parameters, strict=False):
+        text = _expression(_inverse(parameter) if label == "rate" else parameter, model)
+        texts.append(f"{label}={text}" if label else text)
+    return f"{family}({', '.join(texts)})"
+
+
+def _inverse(scale: Any) -> Any:
+    while _operation(scale) in RESHAPES and not scale.name:
+        scale = scale.owner.inputs[0]
+    return scale.owner.inputs[0] if _operation(scale) == "Reciprocal" else 1.0 / scale
+
+
+def _operation(variable: Any) -> str:
+    op = variable.owner.op if variable.owner else None
+    return type(getattr(op, "scalar_op", getattr(op, "core_op", op))).__name__
+
+
+def _expression(
+    variable: Any, model: pm.Model, binds: float = -1, depth: int = 0, *, top: bool = False
+) -> str:
+    """Write the expression out where it is short and plain, else as f(its variables)."""
+    named = {*model.basic_RVs, *model.deterministics} - ({variable} if top else set())
+    if variable in named:
+        return variable.name
+    above = list(ancestors([variable], blockers=named))
+    parents = [each.name for each in above if each in named]
+    is_random = any(each.owner and hasattr(each.owner.op, "dist_params") for each in above)
+    if not parents and not is_random:
+        return _numbers(_evaluate(variable))
+    operation, inputs, text = _operation(variable), variable.owner.inputs, ""
+
+    def inner(operand: Any, binds: float = -1) -> str:
+        return _expression(operand, model, binds, depth + 1)
+
+    if depth > 10:
+        pass
+    elif hasattr(variable.owner.op, "dist_params"):  # a mixture's component
+        text = _distribution(variable, model)
+    elif operation in RESHAPES:
+        text = inner(inputs[0], binds)
+    elif operation in FUNCTIONS:
+        text = f"{operation.lower()}({', '.join(map(inner, inputs))})"
+    elif operation in OPERATORS:
+        sign, level = OPERATORS[operation]
+        first = inner(inputs[0], level + 0.5 * (sign == "**"))
+        terms = [first, *(inner(operand, level + 0.5) for operand in inputs[1:])]
+        text = f" {sign} ".join([t for t in terms if sign != "*" or t != "1"] or ["1"])
+        text = f"({text})" if level < binds else text
+    return text if 0 < len(text) <= LONGEST else f"f({', '.join(sorted(parents))})"
+
+
+def _evaluate(constant: Any) -> np.ndarray:
+    """Evaluate without compiling, which would take longer than the whole exact answer."""
+    if hasattr(constant, "data"):
+        return constant.data
+    return constant.eval(mode=Mode(linker="py", optimizer=None))
+
+
+def _numbers(values: Any) -> str:
+    array = np.squeeze(values)
+    if array.dtype.kind not in "biuf":
+        return str(values)
+    if array.size == 1:
+        value = array.item()
+        return f"{value:.0f}" if abs(value) < 1e15 and value % 1 == 0 else f"{value:.6g}"
+    if array.size > 12:
+        return f"[{' x '.join(f'{size:,}' for size in array.shape)} values]"
+    return f"[{', '.join(map(_numbers, array))}]"

@@ -1,0 +1,72 @@
+"""One self-contained HTML page to hand in."""
+
+import base64
+import io
+import platform
+import shlex
+import sys
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib.pyplot as plt
+
+import closedform as cf
+from closedform import plots
+from closedform.verdict.tables import for_display
+from gallery.cli.analysis import Result
+from gallery.cli.output import exact_lines
+
+PACKAGES = ("bayes-gallery", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy")
+
+
+def render(results: list[Result]) -> str:
+    """Return the page. The template escapes every text, so names in the data stay text."""
+    source = Path(__file__).with_name("report.html").read_text("utf-8")
+    template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return template.render(
+        sections=[(result, {} if result.error else _parts(result)) for result in results],
+        command=shlex.join(["bayes-gallery", *sys.argv[1:]]),
+        versions={"Python": platform.python_version()} | {name: version(name) for name in PACKAGES},
+    )
+
+
+def _parts(result: Result) -> dict[str, Any]:
+    """Return what the page shows of one model, beyond the result's own fields."""
+    model, posterior, comparison = result.model, result.posterior, result.comparison
+    table, rows_note = for_display(comparison.table if comparison else result.exact_table)
+    sampled = result.draws if result.sampled else None
+    return {
+        "table": table,
+        "rows_note": " ".join(rows_note).replace("; .table has them all", ""),
+        "exact": exact_lines(result),
+        "steps": _attempt(lambda: str(posterior.explain())) if posterior is not None else None,
+        "estimates": _attempt(lambda: str(cf.estimates(model, draws=sampled))),
+        "figure": _attempt(
+            lambda: _picture(comparison.plot() if comparison else plots.plot_posterior(posterior))
+        ),
+        "predictive": _attempt(
+            lambda: _picture(
+                plots.plot_predictive_check(model, result.draws, random_seed=result.seed)
+            )
+        ),
+    }
+
+
+def _attempt(make: Callable[[], str]) -> dict[str, str]:
+    """Return a part or why there is none, so that one part does not cost the whole page."""
+    try:
+        return {"value": make()}
+    except Exception as error:
+        print(f"bayes-gallery: the report lacks a part: {error}", file=sys.stderr)
+        return {"lacking": str(error)}
+
+
+def _picture(figure: Any) -> str:
+    """Return the figure as a data URL. A PNG, unlike an SVG, cannot hold markup."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130, bbox_inches="tight")
+    plt.close(figure)
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
