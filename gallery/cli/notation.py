@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 from pytensor.compile.mode import Mode
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.elemwise import Elemwise
 
 # How tightly each operator binds.
 OPERATORS = {
@@ -17,8 +18,8 @@ OPERATORS = {
     "Mul": ("*", 2), "TrueDiv": ("/", 2), "Dot": ("@", 2),
     "Pow": ("**", 3),
 }  # fmt: skip
-FUNCTIONS = ("Sqrt", "Exp", "Log", "Sigmoid", "Switch", "Abs")
-RESHAPES = ("DimShuffle", "ExpandDims", "Squeeze", "Cast", "Identity", "ViewOp", "SpecifyShape")
+FUNCTIONS = ("Sqrt", "Exp", "Log", "Sigmoid", "Switch", "Abs", "Sum", "XOR")
+RESHAPES = ("Alloc", "Cast", "DimShuffle", "Identity", "ScalarFromTensor", "SpecifyShape", "ViewOp")
 # Where a reader could take a parameter for another. The graph holds a "rate" as a scale.
 LABELS = {
     "Gamma": ("shape", "rate"),
@@ -51,7 +52,12 @@ def describe(model: pm.Model) -> list[str]:
 def _distribution(variable: Any, model: pm.Model) -> str:
     node = variable.owner
     family = getattr(node.op, "_print_name", [type(node.op).__name__])[0]
-    parameters = node.op.dist_params(node) if hasattr(node.op, "dist_params") else []
+    try:
+        parameters = node.op.dist_params(node)
+    except (AttributeError, ValueError):  # some, such as Truncated, do not say which they are
+        return f"{family}(...)"
+    if family == "HalfNormal":  # the graph has a location too, which PyMC fixes at 0
+        parameters = parameters[1:]
     texts = []
     for label, parameter in zip(LABELS.get(family) or [""] * 99, parameters, strict=False):
         text = _expression(_inverse(parameter) if label == "rate" else parameter, model)
@@ -66,8 +72,10 @@ def _inverse(scale: Any) -> Any:
 
 
 def _operation(variable: Any) -> str:
-    op = variable.owner.op if variable.owner else None
-    return type(getattr(op, "scalar_op", getattr(op, "core_op", op))).__name__
+    op: Any = variable.owner.op if variable.owner else None
+    # A sum over an axis has a scalar op too, but is not that op.
+    inner = op.scalar_op if isinstance(op, Elemwise) else getattr(op, "core_op", op)
+    return type(inner).__name__
 
 
 def _expression(
@@ -81,18 +89,26 @@ def _expression(
     parents = [each.name for each in above if each in named]
     is_random = any(each.owner and hasattr(each.owner.op, "dist_params") for each in above)
     if not parents and not is_random:
-        return _numbers(_evaluate(variable))
-    operation, inputs, text = _operation(variable), variable.owner.inputs, ""
+        text = _numbers(_evaluate(variable))
+        return f"({text})" if text.startswith("-") and binds > 3 else text
+    op, inputs, text = variable.owner.op, variable.owner.inputs, ""
+    operation = _operation(variable)
 
     def inner(operand: Any, binds: float = -1) -> str:
         return _expression(operand, model, binds, depth + 1)
 
-    if depth > 10:
+    is_rounded = operation == "Cast" and "float" in inputs[0].dtype and "int" in variable.dtype
+    if depth > 10 or is_rounded:
         pass
-    elif hasattr(variable.owner.op, "dist_params"):  # a mixture's component
+    elif hasattr(op, "dist_params"):  # a mixture's component
         text = _distribution(variable, model)
     elif operation in RESHAPES:
-        text = inner(inputs[0], binds)
+        order = [axis for axis in getattr(op, "new_order", ()) if axis != "x"]
+        text = inner(inputs[0], binds) if order == sorted(order) else f"{inner(inputs[0], 9)}.T"
+    elif operation == "Second":  # the second, broadcast to the first's shape
+        text = inner(inputs[1], binds)
+    elif operation.endswith("Subtensor") and len(inputs) == 2 and op.idx_list == (0,):
+        text = f"{inner(inputs[0], 9)}[{inner(inputs[1])}]"
     elif operation in FUNCTIONS:
         text = f"{operation.lower()}({', '.join(map(inner, inputs))})"
     elif operation in OPERATORS:
@@ -117,7 +133,7 @@ def _numbers(values: Any) -> str:
         return str(values)
     if array.size == 1:
         value = array.item()
-        return f"{value:.0f}" if abs(value) < 1e15 and value % 1 == 0 else f"{value:.6g}"
+        return f"{value:.15g}" if 1e5 < abs(value) < 1e15 else f"{value:.6g}"
     if array.size > 12:
         return f"[{' x '.join(f'{size:,}' for size in array.shape)} values]"
     return f"[{', '.join(map(_numbers, array))}]"
