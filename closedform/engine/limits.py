@@ -1,0 +1,25 @@
+"""How large a model may be. Past these sizes it is refused before the memory is taken."""
+
+from closedform.errors import NoClosedForm
+
+# Joint states of discrete variables that a continuous variable couples.
+STATES = 2**20
+# Entries in all the tables of one variable elimination.
+TABLE_ENTRIES = 2**26
+# Discrete elements in one network.
+NETWORK_VARIABLES = 20_000
+# Continuous scalars with no closed form.
+SCALARS = 3
+# Unknowns in one linear-Gaussian block.
+GAUSSIANS = 3_000
+# Numbers computed over all outer points; about ten seconds for each 10**9.
+WORK = 10**10
+# Numbers held at once while outer points are worked through.
+CHUNK = 2_000_000
+
+
+def require(needed: float, limit: int, what: str) -> None:
+    """Refuse if `needed` is past `limit`; `what` has a {} where the number goes."""
+    if needed > limit:
+        amount = f"{int(needed):,}" if needed < 1e12 else f"about 1e{len(str(int(needed))) - 1}"
+        raise NoClosedForm(f"{what.replace('{}', amount, 1)}, and the limit is {limit:,}")

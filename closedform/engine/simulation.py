@@ -1,0 +1,89 @@
+"""Draws a site given its parents: for predictions, and for marginals that have no exact form."""
+
+import numpy as np
+import pymc as pm
+from pytensor.compile.mode import Mode
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
+
+from closedform.engine import limits
+from closedform.engine.conditional import Points
+from closedform.errors import NoClosedForm
+from closedform.graph.algebra import square_root
+from closedform.graph.description import Description, Site
+from closedform.graph.reader import is_model_variable
+
+
+def simulate(
+    description: Description, site: Site, values: Points, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """One draw of the site for each of `count` joint values of its parents."""
+    if not site.drawable:
+        return _by_pymc(description, site, values, count, rng)
+    step = max(
+        limits.CHUNK // (site.size * (site.shape[-1] if site.family.value_ndim else 1) + 1), 1
+    )
+    chunks = []
+    for start in range(0, count, step if site.parents else count):
+        some = {name: values[name][start : start + step] for name in site.parents}
+        rows = max(map(len, some.values()), default=count)
+        arguments = site.arguments(description.evaluator(some))
+        chunks.append(site.family.sample(rng, (rows, *site.shape), *arguments))
+    return np.concatenate(chunks)
+
+
+def _by_pymc(
+    description: Description, site: Site, values: Points, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    assert site.variable is not None
+    named = [
+        x for x in (*description.names, *description.constants) if is_model_variable(x, description)
+    ]
+    sources = list(ancestors(site.variable.owner.inputs, blockers=named))
+    parents = [x for x in sources if x in description.names]
+    inputs = {x: x.type() for x in parents}
+    known = {
+        x: x.type.make_constant(description.constants[x][0].astype(x.type.dtype))
+        for x in sources
+        if description.constants.get(x) is not None
+        and (isinstance(x, SharedVariable) or x in named)
+    }
+    replaced = inputs | known
+    variable = graph_replace(site.variable, replaced, strict=False) if replaced else site.variable
+    try:
+        mode = Mode(linker="py", optimizer=None)
+        function = pm.compile(
+            list(inputs.values()), variable, mode=mode, random_seed=int(rng.integers(2**62))
+        )
+        return np.stack(
+            [function(*(values[description.names[x]][i] for x in parents)) for i in range(count)]
+        )
+    except NotImplementedError as error:
+        raise NoClosedForm(f"PyMC cannot draw '{site.name}' ({error})") from error
+
+
+def require_valid(description: Description, site: Site, values: Points) -> None:
+    """Leaving a prediction out is right only if its parameters are valid wherever its parents go.
+
+    Otherwise PyMC gives those places density zero, and the prediction restricts its parents.
+    """
+    if not site.drawable:
+        return
+    evaluate = description.evaluator(values)
+    arguments, name = site.arguments(evaluate), site.family.name
+    if site.family.law is not None:
+        valid = ~np.isnan(site.family.law(*arguments)("support")[0])
+    elif name == "MvNormal":
+        # Far in the tails, rounding can spoil a Gaussian process's conditional covariance.
+        valid = np.mean(np.isnan(square_root(arguments[1][:8]))) < 0.3
+    elif name in ("Categorical", "Multinomial"):
+        rows = arguments[-1]
+        valid = (rows.min(axis=-1) >= 0) & (np.abs(rows.sum(axis=-1) - 1) <= 1.001e-5)
+    else:
+        valid = arguments[name == "RandomWalk"] > 0
+    if evaluate.broken.any() or not np.all(valid):
+        where = f" for some values of '{min(site.parents)}'" if site.parents else ""
+        raise NoClosedForm(
+            f"the parameters of '{site.name}' are invalid{where}", "Check the model."
+        )

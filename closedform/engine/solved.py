@@ -1,0 +1,241 @@
+"""A whole model, solved: its parts, its predictions, and the marginal of anything in it."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from pytensor.graph.basic import Variable
+from scipy import special
+
+from closedform.engine import limits, planner
+from closedform.engine.atoms import Atoms
+from closedform.engine.conditional import Plan, Points
+from closedform.engine.marginals import Marginal, Rescaled
+from closedform.engine.scopes import States
+from closedform.engine.simulation import require_valid, simulate
+from closedform.engine.solution import Solution
+from closedform.engine.weighted import Weighted
+from closedform.errors import NoClosedForm
+from closedform.graph.algebra import flatten
+from closedform.graph.description import Description, Site
+from closedform.graph.evaluation import NotConjugate
+from closedform.graph.forms import Form, Space
+
+# For a marginal with no exact form: as many draws as are cheap, within these bounds.
+FEWEST_DRAWS, MOST_DRAWS = 2_000, 100_000
+
+
+class Solved:
+    def __init__(self, description: Description, max_scalars: int = limits.SCALARS) -> None:
+        self.description = description
+        predictions, groups = planner.set_aside(description)
+        self.predictions = {site.name: site for site in predictions}
+        self.parts = [planner.solve(description, sites, max_scalars) for sites in groups]
+        self.home = {name: part for part in self.parts for name in part.unknowns}
+        self._together: dict[frozenset[str], Solution] = {}
+        probes: Points = {}
+        for site in predictions:
+            for name in sorted(site.parents - probes.keys()):
+                probes |= (
+                    {} if name in probes else self.home[name].probe(64, np.random.default_rng(0))
+                )
+            require_valid(description, site, probes)
+
+    def together(self, names: frozenset[str]) -> Solution:
+        """One solution that holds all these unknowns, solving again if none does."""
+        wanted = {name for name in names if name in self.predictions}
+        roots = (names - wanted).union(*(self.predictions[name].parents for name in wanted))
+        parts = {self.home[name] for name in roots}
+        if len(parts) == 1 and not wanted:
+            return parts.pop()
+        key = frozenset(wanted).union(site.name for part in parts for site in part.sites)
+        if key not in self._together:
+            sites = [site for name, site in self.description.sites.items() if name in key]
+            self._together[key] = planner.solve(self.description, sites)
+        return self._together[key]
+
+    def marginal(self, name: str) -> Marginal:
+        if name in self.home:
+            marginal = self.home[name].marginal(name)
+        elif name in self.predictions:
+            marginal = self.prediction(self.predictions[name])
+        else:
+            marginal = self._deterministic(self.description.deterministics[name])
+        marginal.covariance = partial(self._covariance, name, marginal)
+        return marginal
+
+    def expression(self, name: str) -> Variable:
+        if name in self.description.deterministics:
+            return self.description.deterministics[name]
+        variable = self.description.sites[name].variable
+        assert variable is not None
+        return variable
+
+    def _covariance(self, name: str, marginal: Marginal) -> np.ndarray:
+        expression = self.expression(name)
+        names = self.description.parents([expression])
+        with np.errstate(all="ignore"):
+            part = self.together(names)
+            if isinstance(part, Weighted):
+                kinds = {part.plan.kinds.get(parent) for parent in names}
+                if "gaussian" in kinds:
+                    try:
+                        return part.covariance(expression, np.asarray(marginal.mean()))
+                    except NotConjugate:
+                        pass
+        raise NoClosedForm(f"'{name}' is not Gaussian", "Take the covariance of post.draw(n).")
+
+    def prediction(self, site: Site) -> Marginal:
+        parents = site.parents
+        if not site.drawable and site.variable is not None:
+            # The density may have been rewritten in terms of labels or gaps; a new draw has neither.
+            parents = self.description.parents(site.variable.owner.inputs)
+
+        def closed() -> Marginal:
+            return self.together(parents).prediction(site)
+
+        def integrated() -> Marginal:
+            """With the parents integrated numerically, any likelihood has a predictive."""
+            sites = self.together(parents).sites
+
+            def predict(plan: Plan) -> Marginal:
+                return Weighted(plan).prediction(site)
+
+            return planner.planned(self.description, sites, predict, 2)
+
+        def drawn() -> Marginal:
+            # PyMC draws the distributions that SciPy lacks one at a time.
+            count = self._affordable(parents, site.size) if site.drawable else FEWEST_DRAWS
+            rng = np.random.default_rng(0)
+            draws = simulate(self.description, site, self.draw(count, rng, parents), count, rng)
+            shape = draws.shape[1:]
+            return Atoms(
+                flatten(draws, shape),
+                np.ones((count, 1)),
+                shape,
+                discrete=site.discrete,
+                exact=False,
+            )
+
+        return _first_that_works(
+            [closed, integrated] if site.drawable or site.mixture else [], drawn
+        )
+
+    def replicate(self, site: Site) -> Marginal:
+        """A new draw of an observed site; of one observation, if they are all alike."""
+        marginal = self.prediction(site)
+        core = site.shape[len(site.batch_shape) :]
+        if marginal.shape != site.shape or not marginal.size or site.shape == core:
+            return marginal
+        wide = [
+            x.reshape(len(x), -1, int(np.prod(core))) for x in marginal.tables if x.shape[1] > 1
+        ]
+        alike = all(np.all(x == x[:, :1]) for x in wide)
+        return marginal[(0,) * len(site.batch_shape)] if alike else marginal
+
+    def log_density(self, point: Points) -> float:
+        """The joint posterior at one point, with the labels of mixtures summed out."""
+        hidden = [
+            site for site in self.description.sites.values() if site.name not in point and site.free
+        ]
+        states = States(self.description, hidden)
+        terms = []
+        for labeling in np.ndindex(*states.sizes):
+            values = point | states.values(np.array([labeling], dtype=int))
+            evaluate = self.description.evaluator(values)
+            own = sum(site.log_density(evaluate).sum() for site in self.predictions.values())
+            terms.append(own + sum(part.log_density(values)[0] for part in self.parts))
+        return float(special.logsumexp(terms))
+
+    def _deterministic(self, expression: Variable) -> Marginal:
+        names, shape = self.description.parents([expression]), self.description.shape(expression)
+
+        def drawn() -> Marginal:
+            count = self._affordable(names, int(np.prod(shape)))
+            values = self._stratified(names, count) or self.draw(
+                count, np.random.default_rng(0), names
+            )
+            draws = flatten(self.evaluate(expression, values, count), shape)
+            discrete = draws.dtype.kind != "f" or len(np.unique(draws[:, :1])) < count / 100
+            return Atoms(draws, np.ones((count, 1)), shape, discrete=discrete, exact=False)
+
+        routes = [
+            lambda: self.together(names).function(expression),
+            lambda: self._rescaled(expression, names),
+        ]
+        return _first_that_works(routes[::-1] if names & self.predictions.keys() else routes, drawn)
+
+    def _rescaled(self, expression: Variable, names: frozenset[str]) -> Marginal:
+        """Elements of one variable, moved, scaled and shifted: `1 - p`, or data with their gaps."""
+        if len(names) != 1:
+            raise NoClosedForm("this is a function of several variables")
+        (site,) = (self.description.sites[name] for name in names)
+        space = Space([site.name], np.array([0, site.size]), np.array([""]), np.zeros(1, bool))
+        value = self.description.evaluator({site.name: space.variable(0, site.shape)})(expression)
+        form = Form.of(value, space)
+        slope, index, power, offset = (
+            x[0] for x in np.broadcast_arrays(*form.single(), form.offset)
+        )
+        whole = np.isin(slope, (0, 1)) & (offset % 1 == 0)
+        form.require((power == 1) & (whole | (not site.discrete)), "is not merely rescaled")
+        return Rescaled(self.marginal(site.name), index, slope, offset)
+
+    def _stratified(self, names: frozenset[str], count: int) -> Points | None:
+        """For one scalar, its evenly spaced quantiles: far closer to the truth than random draws."""
+        sites = [self.description.sites[name] for name in names]
+        if len(sites) != 1 or sites[0].size != 1 or sites[0].discrete:
+            return None
+        marginal = self.marginal(sites[0].name)
+        if getattr(marginal, "rows", 1) > 1:
+            return None
+        levels = (np.arange(count).reshape(-1, *(1,) * len(marginal.shape)) + 0.5) / count
+        return {sites[0].name: marginal.ppf(levels)}
+
+    def _affordable(self, names: frozenset[str], size: int) -> int:
+        limits.require(
+            FEWEST_DRAWS * size, limits.TABLE_ENTRIES, "draws of this would hold {} numbers"
+        )
+        roots = names.union(*(self.predictions[x].parents for x in names if x in self.predictions))
+        parts = {self.home[name] for name in roots if name in self.home}
+        held = sum(site.size for part in parts for site in part.unknowns.values())
+        cost = 20 * (size + held) + sum(part.draw_cost for part in parts)
+        return int(np.clip(5e7 // (cost + 1) // 1000 * 1000, FEWEST_DRAWS, MOST_DRAWS))
+
+    def evaluate(self, expression: Variable, values: Points, count: int) -> np.ndarray:
+        """An expression at each of `count` draws."""
+        names = self.description.parents([expression])
+        chunks, start, step = [], 0, 2
+        while start < count:
+            evaluate = self.description.evaluator(
+                {x: values[x][start : start + step] for x in names}
+            )
+            value = evaluate(expression)
+            if evaluate.broken.any():
+                raise NoClosedForm("a Deterministic has an index out of range", "Check the model.")
+            chunks.append(np.broadcast_to(value, (min(step, count - start), *value.shape[1:])))
+            cost = sum(x[0].size for x in evaluate.memo.values() if x is not None)
+            start, step = start + step, max(4 * limits.CHUNK // (cost + 1), 2)
+        return np.concatenate(chunks)
+
+    def draw(self, count: int, rng: np.random.Generator, names: frozenset[str]) -> Points:
+        """Joint draws of at least these unknowns."""
+        predictions = [site for name, site in self.predictions.items() if name in names]
+        needed = names.union(*(site.parents for site in predictions))
+        values: Points = {}
+        for part in self.parts:
+            if needed & part.unknowns.keys():
+                values |= part.draw(count, rng)
+        for site in predictions:
+            values[site.name] = simulate(self.description, site, values, count, rng)
+        return values
+
+
+def _first_that_works(
+    routes: list[Callable[[], Marginal]], last: Callable[[], Marginal]
+) -> Marginal:
+    for route in routes:
+        try:
+            return route()
+        except (NotConjugate, NoClosedForm):
+            continue
+    return last()

@@ -1,0 +1,1 @@
+"""Reads a PyMC model into a small description, and interprets its expressions with NumPy."""

@@ -1,0 +1,137 @@
+"""What the solvers see of a model."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Variable
+from pytensor.tensor.random.type import RandomType
+
+from closedform.graph.algebra import align
+from closedform.graph.evaluation import Evaluator, Symbolic
+from closedform.graph.families import OTHER, POTENTIAL, Family
+from closedform.graph.operations import widen
+
+
+@dataclass(eq=False)
+class Site:
+    """One factor of the joint density: a variable given its parents, or a Potential."""
+
+    name: str
+    family: Family
+    parameters: list[Variable]
+    shape: tuple[int, ...]
+    discrete: bool = False
+    data: np.ndarray | None = None
+    bounds: tuple[Any, Any] = (-np.inf, np.inf)
+    parents: frozenset[str] = frozenset()
+    # PyMC's own variable. None for what the reader adds, such as a mixture's label.
+    variable: Variable | None = None
+    # False where `family` and `parameters` give the density, but not a new draw.
+    drawable: bool = True
+    # True for the gaps in a multivariate observation, whose density the observed part carries.
+    gap: bool = False
+    # For a `pm.Mixture` of listed families: its weights as a Categorical, then its components.
+    mixture: list["Site"] = field(default_factory=list)
+
+    @property
+    def free(self) -> bool:
+        return self.data is None
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """The shape of the log density: one number for each independent draw."""
+        return self.shape[: len(self.shape) - self.family.value_ndim]
+
+    @property
+    def expressions(self) -> list[tuple[Variable, int]]:
+        """Each parameter, with the number of its last axes that belong to one draw."""
+        return [(x, self.family.parameter_ndim(i)) for i, x in enumerate(self.parameters)]
+
+    @property
+    def improper(self) -> bool:
+        return self.free and self.family.name in ("Flat", "HalfFlat") and not self.gap
+
+    def arguments(self, evaluate: Evaluator) -> list[Any]:
+        """The parameters' values, with axes that line up with the variable's."""
+        values = [evaluate(parameter) for parameter in self.parameters]
+        if self.family in (OTHER, POTENTIAL):
+            return values
+        aligned = []
+        for position, value in enumerate(values):
+            ndim = len(self.batch_shape) + self.family.parameter_ndim(position)
+            if isinstance(value, Symbolic):
+                aligned.append(value.spread((1,) * (ndim + 1 - len(value.shape)) + value.shape[1:]))
+            else:
+                aligned.append(align(value, ndim))
+        return aligned
+
+    def value(self, evaluate: Evaluator) -> Any:
+        return evaluate.values[self.name] if self.data is None else self.data[None]
+
+    def log_density(self, evaluate: Evaluator) -> np.ndarray:
+        """At each point, for each independent draw."""
+        return self.family.log_density(self.value(evaluate), *self.arguments(evaluate))
+
+
+@dataclass
+class Description:
+    """A model as it stood when it was read: later calls of `pm.set_data` do not change it."""
+
+    sites: dict[str, Site] = field(default_factory=dict)
+    deterministics: dict[str, Variable] = field(default_factory=dict)
+    names: dict[Variable, str] = field(default_factory=dict)
+    constants: dict[Variable, Any] = field(default_factory=dict)
+    dims: dict[str, tuple[str | None, ...]] = field(default_factory=dict)
+    coords: dict[str, Any] = field(default_factory=dict)
+    _parents: dict[Variable, frozenset[str]] = field(default_factory=dict)
+
+    def evaluator(self, values: Mapping[str, Any] | None = None) -> Evaluator:
+        return Evaluator(self.names, self.constants, values or {})
+
+    def shape(self, variable: Variable) -> tuple[int, ...]:
+        lengths = Evaluator(self.names, self.constants, {}, shapes_only=True).shape(variable)
+        return tuple(map(int, lengths))
+
+    def parents(self, expressions: Iterable[Variable]) -> frozenset[str]:
+        """The unknowns that the expressions use. Takes a copy of any `pm.Data` on the way."""
+        known, expressions = self._parents, list(expressions)
+        stack = list(expressions)
+        while stack:
+            variable = stack.pop()
+            if variable in known:
+                continue
+            if variable in self.constants:
+                known[variable] = frozenset()
+            elif variable in self.names:
+                known[variable] = frozenset([self.names[variable]])
+            elif variable.owner is None:
+                known[variable] = frozenset()
+                if isinstance(variable, SharedVariable) and not isinstance(
+                    variable.type, RandomType
+                ):
+                    self.constants[variable] = widen(variable.get_value())[None]
+            elif waiting := [x for x in variable.owner.inputs if x not in known]:
+                stack += [variable, *waiting]
+            else:
+                known[variable] = frozenset().union(*(known[x] for x in variable.owner.inputs))
+        return frozenset().union(*(known[expression] for expression in expressions))
+
+    def labels(self, name: str, shape: tuple[int, ...]) -> list[str]:
+        """Each element's name, as ArviZ writes it: `theta[Bush]`."""
+        if not shape:
+            return [name]
+        dims = self.dims.get(name, (None,) * len(shape))
+        axes = [self.coords.get(dim or "", range(n)) for dim, n in zip(dims, shape, strict=True)]
+        return [
+            f"{name}[{', '.join(str(axis[i]) for axis, i in zip(axes, index, strict=True))}]"
+            for index in np.ndindex(shape)
+        ]

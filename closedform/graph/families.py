@@ -1,0 +1,275 @@
+"""PyMC's distributions as SciPy's, with the parameters in the order that the graph holds them.
+
+A distribution that is not listed here is evaluated through PyMC's own log density.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from closedform.graph.algebra import (
+    cholesky,
+    log_determinant,
+    log_rising,
+    solve_lower,
+    square_root,
+)
+
+INFINITY = float("inf")
+LOG_TWO_PI = float(np.log(2 * np.pi))
+
+
+class Law:
+    """A SciPy distribution with its arguments: like a frozen one, but a hundred times cheaper."""
+
+    def __init__(self, distribution: Any, *arguments: Any) -> None:
+        self.distribution = distribution
+        self.arguments = [np.asarray(argument) for argument in arguments]
+        self.discrete = isinstance(distribution, stats.rv_discrete)
+
+    def __call__(self, method: str, *x: Any, **options: Any) -> Any:
+        if self.discrete:
+            method = method.replace("pdf", "pmf")
+        return getattr(self.distribution, method)(*x, *self.arguments, **options)
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Law":
+        """Reshape or index the arguments that are arrays."""
+        return Law(self.distribution, *(function(x) if x.ndim else x for x in self.arguments))
+
+
+@dataclass(frozen=True)
+class Family:
+    """A distribution.
+
+    `bounds` holds the ends of the support: a float is a number, an int a parameter's position.
+    `core` counts the axes that belong to one draw: of each parameter, then of the value.
+    """
+
+    name: str
+    law: Callable[..., Law] | None = None
+    bounds: tuple[float | int, float | int] = (-INFINITY, INFINITY)
+    core: tuple[int, ...] = ()
+    density: Callable[..., np.ndarray] | None = None
+    sampler: Callable[..., np.ndarray] | None = None
+
+    @property
+    def value_ndim(self) -> int:
+        return self.core[-1] if self.core else 0
+
+    def parameter_ndim(self, position: int) -> int:
+        return self.core[position] if self.core else 0
+
+    def log_density(self, value: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
+        """As PyMC's: minus infinity for invalid parameters; NaN only if one of them is NaN."""
+        if self.density is not None:
+            result = self.density(value, *parameters)
+        else:
+            assert self.law is not None
+            result = self.law(*parameters)("logpdf", value)
+        if not self.core and self.law is not None and np.isnan(result).any():
+            undefined = reduce(np.logical_or, map(np.isnan, parameters))
+            return np.where(undefined, np.nan, np.where(np.isnan(result), -np.inf, result))
+        return result
+
+    def sample(
+        self, rng: np.random.Generator, shape: tuple[int, ...], *parameters: np.ndarray
+    ) -> np.ndarray:
+        if self.sampler is not None:
+            return self.sampler(rng, shape, *parameters)
+        assert self.law is not None
+        return self.law(*parameters)("rvs", size=shape, random_state=rng)
+
+
+def _checked(p: np.ndarray, result: np.ndarray) -> np.ndarray:
+    # PyMC would silently rule out whatever leads to such a row. That is never what was meant.
+    return np.where(
+        (np.abs(p.sum(axis=-1) - 1) <= 1.001e-5) & (p.min(axis=-1) >= 0), result, np.nan
+    )
+
+
+def _categorical(value: np.ndarray, p: np.ndarray) -> np.ndarray:
+    inside = (value >= 0) & (value < p.shape[-1])
+    picked = np.take_along_axis(p, np.where(inside, value, 0).astype(int)[..., None], -1)[..., 0]
+    return _checked(p, np.log(picked * inside))
+
+
+def log_multinomial_coefficient(counts: np.ndarray, n: np.ndarray) -> np.ndarray:
+    ways = special.gammaln(n + 1) - special.gammaln(counts + 1).sum(axis=-1)
+    return np.where((counts.sum(axis=-1) == n) & (counts.min(axis=-1) >= 0), ways, -np.inf)
+
+
+def _multinomial(value: np.ndarray, n: np.ndarray, p: np.ndarray) -> np.ndarray:
+    return _checked(p, log_multinomial_coefficient(value, n) + special.xlogy(value, p).sum(axis=-1))
+
+
+def _dirichlet(value: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    alpha = np.broadcast_arrays(alpha, value)[0]
+    terms = special.xlogy(alpha - 1, value) - special.gammaln(alpha)
+    valid = (alpha.min(axis=-1) > 0) & (value.min(axis=-1) >= 0) & np.isclose(value.sum(-1), 1)
+    return np.where(valid, terms.sum(axis=-1) + special.gammaln(alpha.sum(axis=-1)), -np.inf)
+
+
+def _multivariate_normal(value: np.ndarray, mean: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    root = cholesky(covariance)
+    distance = (solve_lower(root, (value - mean)[..., None]) ** 2).sum(axis=(-2, -1))
+    return -0.5 * (distance + root.shape[-1] * LOG_TWO_PI) - log_determinant(root)
+
+
+def _wishart(value: np.ndarray, degrees: np.ndarray, root: np.ndarray) -> np.ndarray:
+    side, factor = root.shape[-1], cholesky(value)
+    return (
+        (degrees - side - 1) * log_determinant(factor)
+        - 0.5 * (solve_lower(root, factor) ** 2).sum(axis=(-2, -1))
+        - degrees * (side * np.log(2) / 2 + log_determinant(root))
+        - special.multigammaln(degrees / 2, side)
+    )
+
+
+def _log_choose(n: np.ndarray, k: np.ndarray) -> np.ndarray:
+    return np.where((k >= 0) & (k <= n), -np.log1p(n) - special.betaln(n - k + 1, k + 1), -np.inf)
+
+
+def _logit(successes: np.ndarray, failures: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return (successes + failures) * special.log_expit(x) - failures * x
+
+
+def _beta_binomial(k: np.ndarray, n: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    ratio = log_rising(a, k) + log_rising(b, n - k) - log_rising(a + b, n)
+    return np.where((a > 0) & (b > 0) & (k >= 0) & (k <= n), _log_choose(n, k) + ratio, -np.inf)
+
+
+def _negative_binomial_logit(k: np.ndarray, n: np.ndarray, x: np.ndarray) -> np.ndarray:
+    odds = n * special.log_expit(x) + k * special.log_expit(-x)
+    return np.where((n > 0) & (k >= 0), log_rising(n, k) - special.gammaln(k + 1) + odds, -np.inf)
+
+
+def _sample_categorical(rng: np.random.Generator, shape: Any, p: np.ndarray) -> np.ndarray:
+    edges = np.cumsum(p, axis=-1)
+    return (rng.random((*shape, 1)) * edges[..., -1:] >= edges).sum(axis=-1)
+
+
+def _sample_dirichlet(rng: np.random.Generator, shape: Any, alpha: np.ndarray) -> np.ndarray:
+    # In logs, because Gamma draws with a tiny shape are all zero.
+    return special.softmax(stats.loggamma.rvs(alpha, size=shape, random_state=rng), axis=-1)
+
+
+def _sample_normal(rng: np.random.Generator, shape: Any, mean: Any, covariance: Any) -> np.ndarray:
+    return mean + (square_root(covariance) @ rng.standard_normal((*shape, 1)))[..., 0]
+
+
+def _sample_wishart(rng: np.random.Generator, shape: Any, degrees: Any, root: Any) -> np.ndarray:
+    """Bartlett's decomposition; SciPy's sampler takes one scale matrix at a time."""
+    side = np.arange(shape[-1])
+    lower = np.tril(rng.standard_normal(shape), -1)
+    lower[..., side, side] = np.sqrt(rng.chisquare(degrees[..., None] - side, shape[:-1]))
+    return (root @ lower) @ (root @ lower).mT
+
+
+def _scipy(distribution: Any) -> Callable[..., Law]:
+    return lambda *parameters: Law(distribution, *parameters)
+
+
+def _scaled(distribution: Any) -> Callable[..., Law]:
+    """For parameters that end with a scale, where SciPy expects a location first."""
+    return lambda *parameters: Law(distribution, *parameters[:-1], 0, parameters[-1])
+
+
+_POSITIVE = (0.0, INFINITY)
+
+# By the class name of PyMC's operation and the number of its parameters.
+FAMILIES: dict[tuple[str, int], Family] = {
+    ("FlatRV", 0): Family("Flat", density=lambda x: np.zeros(x.shape)),
+    ("HalfFlatRV", 0): Family("HalfFlat", None, _POSITIVE, density=lambda x: np.log(1.0 * (x > 0))),
+    ("NormalRV", 2): Family("Normal", _scipy(stats.norm)),
+    ("BetaRV", 2): Family("Beta", _scipy(stats.beta), (0.0, 1.0)),
+    ("UniformRV", 2): Family("Uniform", lambda a, b: Law(stats.uniform, a, b - a), (0, 1)),
+    ("GammaRV", 2): Family("Gamma", _scaled(stats.gamma), _POSITIVE),
+    ("InvGammaRV", 2): Family("InverseGamma", _scaled(stats.invgamma), _POSITIVE),
+    ("ExponentialRV", 1): Family("Exponential", _scaled(stats.expon), _POSITIVE),
+    ("ParetoRV", 2): Family("Pareto", _scaled(stats.pareto), (1, INFINITY)),
+    ("HalfNormalRV", 2): Family("HalfNormal", _scipy(stats.halfnorm), (0, INFINITY)),
+    ("HalfCauchyRV", 1): Family("HalfCauchy", _scaled(stats.halfcauchy), _POSITIVE),
+    ("WeibullBetaRV", 2): Family("Weibull", _scaled(stats.weibull_min), _POSITIVE),
+    ("CauchyRV", 2): Family("Cauchy", _scipy(stats.cauchy)),
+    ("LaplaceRV", 2): Family("Laplace", _scipy(stats.laplace)),
+    ("LogisticRV", 2): Family("Logistic", _scipy(stats.logistic)),
+    ("StudentTRV", 3): Family("StudentT", _scipy(stats.t)),
+    ("LogNormalRV", 2): Family(
+        "LogNormal", lambda mu, sigma: Law(stats.lognorm, sigma, 0, np.exp(mu)), _POSITIVE
+    ),
+    ("BernoulliRV", 1): Family("Bernoulli", _scipy(stats.bernoulli), (0.0, 1.0)),
+    ("BinomialRV", 2): Family("Binomial", _scipy(stats.binom), (0.0, 0)),
+    ("GeometricRV", 1): Family("Geometric", _scipy(stats.geom), (1.0, INFINITY)),
+    ("NegBinomialRV", 2): Family("NegativeBinomial", _scipy(stats.nbinom), _POSITIVE),
+    ("PoissonRV", 1): Family("Poisson", _scipy(stats.poisson), _POSITIVE),
+    ("BetaBinomialRV", 3): Family(
+        "BetaBinomial", _scipy(stats.betabinom), (0.0, 0), density=_beta_binomial
+    ),
+    ("HyperGeometricRV", 3): Family(
+        "HyperGeometric", lambda good, bad, n: Law(stats.hypergeom, good + bad, good, n), (0.0, 2)
+    ),
+    ("DiscreteUniformRV", 2): Family(
+        "DiscreteUniform", lambda low, high: Law(stats.randint, low, high + 1), (0, 1)
+    ),
+    ("DiracDeltaRV", 1): Family("DiracDelta", lambda c: Law(stats.randint, c, c + 1), (0, 0)),
+    ("CategoricalRV", 1): Family(
+        "Categorical", None, _POSITIVE, (1, 0), _categorical, _sample_categorical
+    ),
+    ("MultinomialRV", 2): Family(
+        "Multinomial",
+        None,
+        _POSITIVE,
+        (0, 1, 1),
+        _multinomial,
+        lambda rng, shape, n, p: rng.multinomial(n, p / p.sum(-1, keepdims=True), shape[:-1]),
+    ),
+    ("DirichletRV", 1): Family(
+        "Dirichlet", None, (0.0, 1.0), (1, 1), _dirichlet, _sample_dirichlet
+    ),
+    ("MvNormalRV", 2): Family(
+        "MvNormal", core=(1, 2, 1), density=_multivariate_normal, sampler=_sample_normal
+    ),
+    ("WishartRV", 2): Family("Wishart", core=(0, 2, 2), density=_wishart, sampler=_sample_wishart),
+}
+
+BY_NAME = {family.name: family for family in FAMILIES.values()}
+
+# Where the probability is a sigmoid, these take its argument: 1 - p would round to zero.
+LOGIT_FAMILIES = {
+    "Bernoulli": Family(
+        "Bernoulli (logit)",
+        lambda x: Law(stats.bernoulli, special.expit(x)),
+        (0.0, 1.0),
+        density=lambda k, x: _log_choose(np.ones(()), k) + _logit(k, 1 - k, x),
+    ),
+    "Binomial": Family(
+        "Binomial (logit)",
+        lambda n, x: Law(stats.binom, n, special.expit(x)),
+        (0.0, 0),
+        density=lambda k, n, x: _log_choose(n, k) + _logit(k, n - k, x),
+    ),
+    "NegativeBinomial": Family(
+        "NegativeBinomial (logit)",
+        lambda n, x: Law(stats.nbinom, n, special.expit(x)),
+        _POSITIVE,
+        density=_negative_binomial_logit,
+    ),
+}
+
+# A random walk, by the mean and sd of its first value and of each step.
+RANDOM_WALK = Family(
+    "RandomWalk",
+    core=(1, 1, 1),
+    density=lambda x, mean, sd: (
+        BY_NAME["Normal"].log_density(np.diff(x, prepend=0), mean, sd).sum(axis=-1)
+    ),
+    sampler=lambda rng, shape, mean, sd: np.cumsum(rng.normal(mean, sd, shape), axis=-1),
+)
+
+# For these two the only parameter is the log density itself, as an expression.
+OTHER = Family("other", density=lambda value, log_density: log_density)
+POTENTIAL = Family("Potential", density=lambda value, log_density: log_density)

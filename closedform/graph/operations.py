@@ -1,0 +1,283 @@
+"""PyTensor's operations in NumPy, at many points at once and without compiling.
+
+Every value has one more axis than its tensor: the first, which runs over the points. Numbers are
+float64 or int64, whatever narrower type PyTensor chose for a constant.
+"""
+
+from collections.abc import Callable
+from functools import cache, reduce, singledispatch
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from pymc.logprob.utils import CheckParameterValue
+from pytensor import scalar
+from pytensor.compile.ops import DeepCopyOp, ViewOp
+from pytensor.graph.basic import Apply
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor import basic, subtensor
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.extra_ops import CumOp
+from pytensor.tensor.math import Dot
+from pytensor.tensor.shape import Reshape, SpecifyShape
+
+from closedform.errors import NoClosedForm
+from closedform.graph import algebra
+from closedform.graph.algebra import align, join
+
+type Report = Callable[[np.ndarray], None]
+
+INDEXING = (subtensor.Subtensor, subtensor.AdvancedSubtensor)
+WRITING = (subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor)
+UNCHANGED = (ViewOp, DeepCopyOp, SpecifyShape, basic.ScalarFromTensor, basic.TensorFromScalar)
+
+_WIDE = {"f": np.float64, "i": np.int64, "u": np.int64}
+_ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
+    "Add": lambda *terms: reduce(np.add, terms),
+    "Mul": lambda *factors: reduce(np.multiply, factors),
+    "Cast": lambda x: x,
+    "Identity": lambda x: x,
+    "Clip": np.clip,
+    "Reciprocal": lambda x: 1.0 / x,
+    "Softplus": lambda x: np.logaddexp(0.0, x),
+    "Log1mexp": lambda x: np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+}
+
+
+def widen(value: Any, dtype: Any = None) -> np.ndarray:
+    value = np.asarray(value)
+    kind = np.dtype(dtype or value.dtype)
+    return value.astype(_WIDE.get(kind.kind, kind), copy=False)
+
+
+def fixed(value: np.ndarray) -> np.ndarray:
+    """The one value of something that sets a shape."""
+    if len(value) > 1 and np.any(value != value[:1]):
+        raise NoClosedForm(
+            "an array's length depends on an unknown variable",
+            "Keep shapes fixed and select with pm.math.switch, or use cf.sample(model).",
+        )
+    return value[0]
+
+
+def scalar_name(op: Any) -> str:
+    """The name of an elementwise operation, or '' for any other."""
+    inner = op.scalar_op if isinstance(op, Elemwise) else op
+    return type(inner).__name__ if isinstance(inner, scalar.ScalarOp) else ""
+
+
+def core_name(op: Any) -> str:
+    return type(op.core_op if isinstance(op, Blockwise) else op).__name__
+
+
+def moved_inputs(node: Apply) -> range:
+    """The inputs whose elements the operation only rearranges; empty if it computes anything."""
+    op = node.op
+    if isinstance(op, (*UNCHANGED, *INDEXING, DimShuffle, Reshape, basic.Alloc, basic.ExtractDiag)):
+        return range(1)
+    if isinstance(op, (basic.MakeVector, basic.Join)):
+        return range(len(node.inputs))
+    return range(2 if isinstance(op, WRITING) and op.set_instead_of_inc else 0)
+
+
+@singledispatch
+def perform(op: Any, node: Apply, inputs: list[Any], report: Report) -> Any:
+    """The node's value (a list for several outputs); `report` hears of points where it fails."""
+    results = []
+    op.prepare_node(node, None, None, "py")
+    for point in range(max((len(value) for value in inputs if value is not None), default=1)):
+        arguments = [
+            None if value is None else np.array(value[point % len(value)], variable.type.dtype)
+            for value, variable in zip(inputs, node.inputs, strict=True)
+        ]
+        storage: list[list[Any]] = [[None] for _ in node.outputs]
+        try:
+            op.perform(node, arguments, storage)
+        except Exception as error:
+            raise NoClosedForm(f"the operation {op} could not be evaluated ({error})") from error
+        results.append([widen(cell[0]) for cell in storage])
+    for output in zip(*results, strict=True):
+        fixed(np.array([value.shape for value in output]))
+    return [np.stack(output) for output in zip(*results, strict=True)]
+
+
+@cache
+def _numpy_function(op: scalar.ScalarOp) -> Callable[..., np.ndarray]:
+    if type(op).__name__ in _ELEMENTWISE:
+        return _ELEMENTWISE[type(op).__name__]
+    if specification := getattr(op, "nfunc_spec", None):
+        module, _, name = specification[0].rpartition(".")
+        function = getattr(import_module(module or "numpy"), name)
+        return lambda *x: function(*x) if len(x) == specification[1] else reduce(function, x)
+    return np.vectorize(op.impl, otypes=[float])
+
+
+@perform.register(Elemwise)
+@perform.register(scalar.ScalarOp)
+def _elementwise(op: Any, node: Apply, inputs: list[Any], report: Report) -> Any:
+    if len(node.outputs) > 1:
+        return perform.dispatch(object)(op, node, inputs, report)
+    dtype = node.outputs[0].type.dtype
+    if dtype != "bool":
+        # NumPy would add booleans as `or`, and take their logarithm in half precision.
+        inputs = [x.astype(np.int64) if x.dtype == bool else x for x in inputs]
+    if scalar_name(op) == "Pow":
+        inputs = [widen(inputs[0], float), inputs[1]]
+    return widen(_numpy_function(getattr(op, "scalar_op", op))(*inputs), dtype)
+
+
+for _unchanged in UNCHANGED:
+    perform.register(_unchanged, lambda op, node, inputs, report: inputs[0])
+
+
+@perform.register
+def _check(op: CheckAndRaise, node: Apply, inputs: list[Any], report: Report) -> Any:
+    value, *conditions = inputs
+    holds = reduce(np.logical_and, conditions).astype(bool)
+    if isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf:
+        return np.where(align(holds, value.ndim - 1), value, -np.inf)
+    report(~holds)
+    return value
+
+
+@perform.register
+def _shuffle(op: DimShuffle, node: Apply, inputs: list[Any], report: Report) -> Any:
+    (x,) = inputs
+    shape = [1 if axis == "x" else x.shape[axis + 1] for axis in op.new_order]
+    return x.transpose(0, *(axis + 1 for axis in (*op.shuffle, *op.drop))).reshape(len(x), *shape)
+
+
+def reduced_axes(node: Apply) -> tuple[int, ...]:
+    """The axes that a reduction removes, counted from the end."""
+    ndim = node.inputs[0].type.ndim
+    return tuple(axis - ndim for axis in (range(ndim) if node.op.axis is None else node.op.axis))
+
+
+@perform.register
+def _reduce(op: CAReduce, node: Apply, inputs: list[Any], report: Report) -> Any:
+    if type(op).__name__ == "ProdWithoutZeros":
+        return perform.dispatch(object)(op, node, inputs, report)
+    x = widen(inputs[0], node.outputs[0].type.dtype)
+    return op.ufunc.reduce(x, axis=reduced_axes(node), dtype=x.dtype)
+
+
+@perform.register
+def _accumulate(op: CumOp, node: Apply, inputs: list[Any], report: Report) -> Any:
+    ndim = node.inputs[0].type.ndim
+    return (np.cumsum if op.mode == "add" else np.cumprod)(inputs[0], axis=op.axis % ndim - ndim)
+
+
+@perform.register
+def _dot(op: Dot, node: Apply, inputs: list[Any], report: Report) -> Any:
+    left, right = (widen(x, node.outputs[0].type.dtype) for x in inputs)
+    return left * right if left.shape[-1] == 1 else left @ right
+
+
+@perform.register
+def _blockwise(op: Blockwise, node: Apply, inputs: list[Any], report: Report) -> Any:
+    core, name = op.core_op, core_name(op)
+    if name == "Dot":
+        return _dot(core, node, inputs, report)
+    matrix = widen(inputs[0], float)
+    if name == "MatrixInverse":
+        return algebra.inverse(matrix)
+    if name == "Cholesky":
+        return algebra.cholesky(matrix) if core.lower else algebra.cholesky(matrix.mT).mT
+    if name == "SolveTriangular" and not core.unit_diagonal:
+        solve = algebra.solve_lower if core.lower else algebra.solve_upper
+    elif name == "Solve" and core.assume_a == "gen":
+        solve = lambda left, right: algebra.inverse(left) @ right  # noqa: E731
+    else:
+        return perform.dispatch(object)(op, node, inputs, report)
+    if core.b_ndim == 1:
+        return solve(matrix, inputs[1][..., None])[..., 0]
+    return solve(matrix, inputs[1])
+
+
+@perform.register
+def _stack(op: basic.MakeVector, node: Apply, inputs: list[Any], report: Report) -> Any:
+    return np.stack(np.broadcast_arrays(*inputs), axis=1) if inputs else np.zeros((1, 0), int)
+
+
+@perform.register
+def _join(op: basic.Join, node: Apply, inputs: list[Any], report: Report) -> Any:
+    return join(inputs, op.axis % node.outputs[0].type.ndim + 1)
+
+
+@perform.register
+def _reshape(op: Reshape, node: Apply, inputs: list[Any], report: Report) -> Any:
+    return inputs[0].reshape(len(inputs[0]), *np.atleast_1d(fixed(inputs[1])))
+
+
+@perform.register
+def _fill(op: basic.Alloc, node: Apply, inputs: list[Any], report: Report) -> Any:
+    x, *lengths = inputs
+    return np.broadcast_to(align(x, len(lengths)), (len(x), *map(fixed, lengths)))
+
+
+@perform.register
+def _empty(op: basic.AllocEmpty, node: Apply, inputs: list[Any], report: Report) -> Any:
+    return widen(np.zeros((1, *map(fixed, inputs))), op.dtype)
+
+
+@perform.register
+def _diagonal(op: basic.ExtractDiag, node: Apply, inputs: list[Any], report: Report) -> Any:
+    return np.diagonal(inputs[0], op.offset, op.axis1 + 1, op.axis2 + 1)
+
+
+def index_entries(op: Any, indices: list[np.ndarray]) -> tuple[list[Any], int]:
+    """One slice or integer array per indexed axis, and where the arrays' axes go in the result."""
+    entries: list[Any] = []
+    for entry in op.idx_list:
+        if isinstance(entry, slice):
+            ends = (entry.start, entry.stop, entry.step)
+            entries.append(slice(*(None if end is None else fixed(indices[end]) for end in ends)))
+        elif indices[entry].dtype == bool:
+            entries.extend(found[None] for found in np.nonzero(fixed(indices[entry])))
+        else:
+            entries.append(indices[entry])
+    axes = [axis for axis, entry in enumerate(entries) if not isinstance(entry, slice)]
+    together = axes and axes[-1] - axes[0] + 1 == len(axes)
+    return entries, axes[0] if together else 0
+
+
+def _take(op: Any, x: np.ndarray, indices: list[np.ndarray], report: Report) -> np.ndarray:
+    entries, start = index_entries(op, indices)
+    ndim = max((entry.ndim - 1 for entry in entries if not isinstance(entry, slice)), default=0)
+    for axis, entry in enumerate(entries):
+        if not isinstance(entry, slice):
+            length = x.shape[axis + 1]
+            if entry.size and (entry.max() >= length or entry.min() < -length):
+                report(algebra.total((entry >= length) | (entry < -length)) > 0)
+                entry = np.clip(entry, -length, length - 1)
+            entries[axis] = align(entry, ndim)
+    taken = x[align(np.arange(len(x)), ndim), *entries]
+    if start and ndim:
+        return np.moveaxis(taken, range(1, 1 + ndim), range(1 + start, 1 + start + ndim))
+    return taken
+
+
+def _index(op: Any, node: Apply, inputs: list[Any], report: Report) -> Any:
+    return _take(op, inputs[0], inputs[1:], report)
+
+
+def _write(op: Any, node: Apply, inputs: list[Any], report: Report) -> Any:
+    x, new, *indices = inputs
+    positions = _take(op, np.arange(x[0].size).reshape(1, *x.shape[1:]), indices, report)
+    points = max(len(x), len(new), len(positions))
+    result = np.broadcast_to(x, (points, *x.shape[1:])).reshape(points, -1).copy()
+    where = (align(np.arange(points), positions.ndim - 1), positions)
+    new = align(new, positions.ndim - 1).astype(result.dtype)
+    if op.set_instead_of_inc:
+        result[where] = new
+    elif getattr(op, "ignore_duplicates", False):
+        result[where] += new
+    else:
+        np.add.at(result, where, new)
+    return result.reshape(points, *x.shape[1:])
+
+
+for _indexing, _writing in zip(INDEXING, WRITING, strict=True):
+    perform.register(_indexing, _index)
+    perform.register(_writing, _write)
