@@ -1,7 +1,6 @@
 """One model solved, sampled or both, for ``fit`` and ``check`` alike."""
 
 import argparse
-import secrets
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -61,7 +60,7 @@ def analyse(
     claim: dict[str, Any] | None = None,
 ) -> Result:
     """Run the method that the options ask for. A failure is returned, not raised."""
-    seed = secrets.randbelow(1_000_000) if options.seed is None else options.seed
+    seed = options.seed
     result = Result(name, file, model=model, seed=seed)
     try:
         result.notation = describe(model)

@@ -91,7 +91,7 @@ def finish(results: list["Result"], options: argparse.Namespace, *, as_list: boo
         if options.report:
             from gallery.cli.report import render
 
-            page = render(results)
+            page = render(results, options)
             replace_whole(options.report, lambda path: path.write_text(page, "utf-8", "replace"))
     return exit_status(result.verdict for result in results)
 

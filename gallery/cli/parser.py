@@ -1,6 +1,7 @@
 """The command line's grammar."""
 
 import argparse
+import random
 import re
 from collections.abc import Callable
 from importlib import import_module
@@ -138,7 +139,10 @@ def _add_analysis(parser: argparse.ArgumentParser) -> None:
         "--method", choices=["exact", "mcmc", "both"], default="both", help="(default: both)"
     )
     group.add_argument(
-        "--seed", type=_at_least(0), help="for the sampler (default: a new one, which is printed)"
+        "--seed",
+        type=_at_least(0),
+        default=random.SystemRandom().randrange(1_000_000),
+        help="for the sampler (default: a new one, which is printed)",
     )
     group.add_argument("--json", action="store_true", help="print only JSON")
     group.add_argument("--report", type=Path, metavar="OUT.html", help="write a page to hand in")

@@ -1,5 +1,6 @@
 """One self-contained HTML page to hand in."""
 
+import argparse
 import base64
 import io
 import platform
@@ -22,13 +23,14 @@ from gallery.cli.output import exact_lines
 PACKAGES = ("bayes-gallery", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy")
 
 
-def render(results: list[Result]) -> str:
+def render(results: list[Result], options: argparse.Namespace) -> str:
     """Return the page. The template escapes every text, so names in the data stay text."""
     source = Path(__file__).with_name("report.html").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    seed = [] if "--seed" in options.words else ["--seed", str(options.seed)]
     return template.render(
         sections=[(result, {} if result.error else _parts(result)) for result in results],
-        command=shlex.join(["bayes-gallery", *sys.argv[1:]]),
+        command=shlex.join(["bayes-gallery", *options.words, *seed]),
         versions={"Python": platform.python_version()} | {name: version(name) for name in PACKAGES},
     )
 

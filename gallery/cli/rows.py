@@ -98,8 +98,8 @@ def _score(head: list[Row], place: int, keys: set[str]) -> tuple[int, bool, int]
     matches = {column: key(cell) for column, cell in enumerate(cells) if key(cell) in keys}
     # A value mistaken for a column's name (--heads yes) must not make its row the header.
     if matches and place and _filled(head[place - 1][1]) >= _filled(cells):
-        below = [row for _, row in head[place + 1 :]]
-        recurs = any(row[c : c + 1] == cells[c : c + 1] for row in below for c in matches)
+        others = [row for _, row in head[:place] + head[place + 1 :]]
+        recurs = any(row[c : c + 1] == cells[c : c + 1] for row in others for c in matches)
         has_numbers = any(NUMBER.fullmatch(cell.strip()) for cell in cells)
         if (recurs or has_numbers) and not _is_comment(head[place - 1][1]):
             matches = {}

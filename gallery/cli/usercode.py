@@ -16,6 +16,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
 from importlib.machinery import ModuleSpec
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -110,16 +111,15 @@ def _made() -> Iterator[list[tuple[int, pm.Model]]]:
     made: list[tuple[int, pm.Model]] = []
     original = pm.Model.__init__
 
-    def record(model: pm.Model, *arguments: Any, **keywords: Any) -> None:
+    def record(model: pm.Model, /, *arguments: Any, **keywords: Any) -> None:
         original(model, *arguments, **keywords)
-        stack = traceback.walk_stack(sys._getframe(1))
-        callers = [(frame.f_globals.get("__name__", ""), line) for frame, line in stack]
-        # PyMC's first frame is the class being called. Any other means a library's own copy.
-        for module, line in callers[1:]:
-            if module == "__main__":
-                made.append((line, model))
-            if module.partition(".")[0] in ("__main__", "closedform", "pymc", "importlib"):
-                return
+        stack = traceback.walk_stack(sys._getframe(2))  # above PyMC's own call of __init__
+        named = ((frame.f_globals.get("__name__", ""), line) for frame, line in stack)
+        callers = list(takewhile(lambda caller: caller[0] != __name__, named))
+        # Libraries make copies for their own use, and an imported file's models are its own.
+        packages = {module.partition(".")[0] for module, _ in callers}
+        if "__main__" in packages and not packages & {"closedform", "pymc", "importlib"}:
+            made.append((callers[-1][1], model))
 
     with patch.object(pm.Model, "__init__", record):
         yield made
