@@ -1,0 +1,125 @@
+"""Figures of a posterior, alone or with draws and claims."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from closedform.errors import NoClosedForm
+from closedform.plots import canvas
+from closedform.plots.panels import draw_panel
+from closedform.plots.subjects import Subject
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# A longer vector gets one panel of intervals instead of a panel per element.
+MOST_ELEMENTS = 6
+
+
+def plot_posterior(posterior: Any, names: str | Sequence[str] | None = None) -> "Figure":
+    """Draw the prior, the likelihood and the exact posterior of each variable.
+
+    The likelihood is posterior / prior, scaled to the posterior's height. Where the model has
+    other unknowns, they are thereby averaged out of it.
+
+    Parameters
+    ----------
+    posterior : Posterior
+        From `closedform.exact`.
+    names : str or list of str, optional
+        Variables or single elements, such as ``"theta[0]"``. By default the free variables.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    names = _listed(names) or list(posterior.variables)
+    wanted = [name for name in posterior if any(_is_part(each, name) for each in names)]
+    subjects = {name: _exact_subject(posterior, name) for name in wanted}
+    return _figure(subjects, names, posterior, list(posterior))
+
+
+def plot_comparison(comparison: Any, names: str | Sequence[str] | None = None) -> "Figure":
+    """The figure behind `Comparison.plot`."""
+    subjects = {
+        each.name: Subject(
+            each.name, each.labels, each.shape, each.discrete, each.values, each.reference
+        )
+        for each in comparison.quantities
+    }
+    claimed = list(dict.fromkeys(claim.name for claim in comparison.claims))
+    names = [
+        f"sorted {name}" if name not in subjects and f"sorted {name}" in subjects else name
+        for name in _listed(names) or claimed or subjects
+    ]
+    known = list(subjects or comparison.posterior)
+    for name in known:
+        if name not in subjects and any(_is_part(each, name) for each in names):
+            subjects[name] = _exact_subject(comparison.posterior, name)
+    for claim in comparison.claims:
+        if claim.name in subjects:
+            subjects[claim.name].claims[claim.index] = claim.claimed
+    return _figure(subjects, names, comparison.posterior, known)
+
+
+def _listed(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def _is_part(label: str, name: str) -> bool:
+    return label == name or label.startswith(f"{name}[")
+
+
+def _exact_subject(posterior: Any, name: str) -> Subject:
+    marginal = posterior[name]
+    labels = posterior.solved.description.labels(name, marginal.shape)
+    return Subject(name, labels, marginal.shape, marginal.discrete, exact=marginal)
+
+
+def _figure(
+    subjects: dict[str, Subject], names: list[str], posterior: Any, known: list[str]
+) -> "Figure":
+    if not names:
+        raise ValueError("The model has no unknowns to plot.")
+    chosen: list[tuple[Subject, int | None]] = []
+    small = [name for name in names if name in subjects and subjects[name].shape]
+    small = [name for name in small if len(subjects[name].labels) <= MOST_ELEMENTS]
+    room = canvas.MOST_PANELS - len(names)
+    for name in names:
+        if name in subjects:
+            size = len(subjects[name].labels)
+            if name in small and size - 1 <= max(room, 0):
+                room -= size - 1
+                chosen += [(subjects[name], position) for position in range(size)]
+            else:
+                chosen.append((subjects[name], None))
+        elif owner := next((each for each in subjects.values() if name in each.labels), None):
+            chosen.append((owner, owner.labels.index(name)))
+        else:
+            raise ValueError(f"There is no {name!r} to plot. The variables are {', '.join(known)}.")
+    prior = _prior(posterior)
+    figure, axes = canvas.panels(len(chosen))
+    for each, (subject, position) in zip(axes, chosen, strict=False):
+        if position is not None or not subject.shape:
+            subject = replace(subject, prior=_marginal(prior, subject)).element(position or 0)
+        draw_panel(each, subject)
+    canvas.add_legend(figure)
+    return figure
+
+
+def _prior(posterior: Any) -> Any:
+    try:
+        return None if posterior is None else posterior.prior()
+    except NoClosedForm:
+        return None
+
+
+def _marginal(prior: Any, subject: Subject) -> Any:
+    """A subject's prior, where it is exact and of the same kind as its posterior."""
+    if prior is None or subject.exact is None or subject.name not in prior:
+        return None
+    try:
+        marginal = prior[subject.name]
+    except NoClosedForm:
+        return None
+    return marginal if marginal.exact and marginal.discrete == subject.discrete else None

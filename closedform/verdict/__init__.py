@@ -1,0 +1,6 @@
+"""The verdict: a sampler's draws, or a pen-and-paper claim, held against the exact posterior."""
+
+from closedform.verdict.comparison import Comparison
+from closedform.verdict.judging import compare
+
+__all__ = ["Comparison", "compare"]
