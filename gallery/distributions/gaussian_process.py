@@ -1,0 +1,88 @@
+"""
+Gaussian processes
+==================
+
+We have a few noisy points on a smooth curve, and no formula for it. Where does the curve run
+between them, and how sure can we be?
+"""
+
+# %%
+# A prior over curves
+# -------------------
+# A Gaussian process says that the curve's values at any inputs are jointly Gaussian, and that near
+# inputs have near values:
+#
+# .. math:: \operatorname{Cov}[f(x), f(x')] = a^2 \exp\Big(-\frac{(x - x')^2}{2\ell^2}\Big)
+#
+# Prediction is then the conditioning of a multivariate Gaussian. Here is a case small enough to
+# work by hand, with two measurements at 0 and one at 1. The curve is ``f``; the factory builds it
+# from the independent standard Gaussians ``z``.
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+import closedform as cf
+from closedform.figures import band, panels, pooled
+from closedform.plots import POSTERIOR, PRIOR
+from models.gaussian_process import gaussian_process
+
+small = gaussian_process(
+    [0, 0, 1], [1, 1.2, 0], x_new=[0.5], length_scale=1, amplitude=1, noise=0.1, mean=0
+)
+by_hand = cf.exact(small)
+comparison = cf.compare(small, random_seed=1)
+print(comparison)
+
+# %%
+# From prior to posterior
+# -----------------------
+# Now take twelve simulated measurements of a sine wave, with a gap in the middle. The data pin the
+# curves down where there are points. In the gap and past the ends, the band widens towards the
+# prior's.
+
+generator = np.random.default_rng(1)
+x = np.concatenate([np.linspace(0.5, 3.5, 7), np.linspace(6.5, 8.5, 5)])
+y = np.sin(x) + generator.normal(0, 0.15, len(x))
+grid = np.linspace(-1, 11, 121)
+
+
+def fit(length_scale: float) -> cf.Posterior:
+    settings = {"length_scale": length_scale, "amplitude": 1, "noise": 0.15, "mean": 0}
+    return cf.exact(gaussian_process(x, y, x_new=grid, **settings))
+
+
+post = fit(1.5)
+left, right = panels("curves", 2, sharey=True)
+for axis, belief, colour in ((left, post.prior(), PRIOR), (right, post, POSTERIOR)):
+    band(axis, grid, belief["f"], colour)
+    axis.plot(grid, pooled(belief.draw(5, random_seed=1), "f").T, color=colour, linewidth=0.6)
+right.plot(x, y, "ko", markersize=4, label="data")
+right.plot(grid, np.sin(grid), "k:", label="truth")
+left.set(title="Five curves from the prior", xlabel="x", ylabel="f(x)")
+right.set(title="Five from the posterior", xlabel="x")
+right.legend(loc="lower left", ncols=2, fontsize="small")
+
+# %%
+# The hyperparameters matter
+# --------------------------
+# With too short a length scale :math:`\ell` the curve forgets each point at once. With too long a
+# one it cannot bend, and is confidently wrong. The evidence says which the data prefer.
+
+fits = {length_scale: fit(length_scale) for length_scale in (0.2, 1.5, 8)}
+for axis, (length_scale, belief) in zip(
+    panels("scales", 3, sharey=True), fits.items(), strict=True
+):
+    print(f"Length scale {length_scale:3}: log evidence {belief.log_evidence:.1f}")
+    band(axis, grid, belief["f"])
+    axis.plot(x, y, "ko", markersize=4)
+    axis.plot(grid, np.sin(grid), "k:")
+    axis.set(title=f"Length scale {length_scale}", xlabel="x", ylabel="f(x)")
+    axis.label_outer()
+plt.show()
+
+# %%
+# Things to try
+# -------------
+# - Set ``noise`` to 0.01, then to 1. When does the curve chase the points, and when ignore them?
+# - Let the evidence choose all three: ``gaussian_process(x, y).settings``.
+# - Double ``y``. The mean changes; does the width of the band?

@@ -1,0 +1,26 @@
+"""The notebook that the site offers for a lesson runs in Jupyter."""
+
+import subprocess
+import sys
+
+import nbformat
+from nbclient import NotebookClient
+
+from gallery.catalogue import lessons
+
+
+def test_a_lesson_runs_as_a_notebook(tmp_path):
+    (lesson,) = [lesson for lesson in lessons() if lesson.name == "two-jars"]
+    script = tmp_path / lesson.path.name
+    script.write_bytes(lesson.path.read_bytes())
+    convert = "from sphinx_gallery.notebook import python_to_jupyter_cli as main; main()"
+    subprocess.run([sys.executable, "-c", convert, script], check=True)
+
+    notebook = nbformat.read(script.with_suffix(".ipynb"), as_version=4)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell("%matplotlib inline"))
+    del notebook.cells[0]["id"]
+    NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
+
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert "27/91" in "".join(output.get("text", "") for output in outputs)
+    assert any("image/png" in output.get("data", {}) for output in outputs)
