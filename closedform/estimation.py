@@ -145,6 +145,7 @@ def _means(
     if posterior is None:
         from closedform.sampling.diagnostics import diagnose
 
+        assert draws is not None
         if problems := diagnose(draws).problems:
             trouble = f"the sampler is not to be trusted: {problems[0]}"
     for name in names:
@@ -164,6 +165,12 @@ def _optimum(description: Description, posterior: Posterior | None, *, likelihoo
     for site in description.sites.values():
         if likelihood and site.family is POTENTIAL:
             raise NoClosedForm(f"the Potential '{site.name}' may be prior or likelihood")
+        spreads = [x.parameters[-1] for x in site.mixture[1:] if not site.free and not x.discrete]
+        if likelihood and description.parents(spreads):
+            raise NoClosedForm(
+                f"the likelihood of the mixture '{site.name}' can grow without limit, "
+                "as a component shrinks onto one point"
+            )
         if site.gap:
             raise NoClosedForm(f"'{site.name}' holds gaps in a multivariate observation")
     predictions, parts = planner.set_aside(description)

@@ -1,5 +1,6 @@
 """Entropy, mutual information and information gain, in bits, from the exact posterior."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,7 +12,8 @@ from closedform.engine.posterior import Posterior, exact, quietly
 from closedform.engine.solved import Solved
 from closedform.engine.weighted import Weighted
 from closedform.errors import ImpossibleData, NoClosedForm
-from closedform.graph.algebra import flatten
+from closedform.graph.algebra import flatten, total
+from closedform.graph.description import Description
 from closedform.graph.evaluation import NotConjugate
 from closedform.graph.families import POTENTIAL
 from closedform.graph.forms import Form
@@ -23,6 +25,7 @@ type Given = Names | Mapping[str, Any] | None
 _BIT = float(np.log(2))
 # Dependence this weak is rounding.
 _ROUNDING = 1e-10
+_DRAWS = 100_000
 
 
 @quietly
@@ -87,13 +90,31 @@ def information_gain(model: pm.Model | None = None) -> float:
             raise NoClosedForm(
                 f"'{site.name}' blurs the line between prior and likelihood", "Leave it out."
             )
-    if any(
-        site.variable is None and site.free for site in posterior.solved.description.sites.values()
-    ):
+    sites = posterior.solved.description.sites.values()
+    if any(site.variable is None and site.free for site in sites):
         # A mixture's labels are no unknowns of the model, so what is learnt of them does not count.
-        posterior = Posterior(Solved(read(pm.modelcontext(model))))
+        summed = read(pm.modelcontext(model))
+        try:
+            posterior = Posterior(Solved(summed))
+        except NoClosedForm:
+            return _gain_from_draws(posterior, summed)
     parts = posterior.solved.parts
     return max(sum(x.expected_log_likelihood() - x.log_evidence for x in parts), 0.0) / _BIT
+
+
+def _gain_from_draws(posterior: Posterior, summed: Description) -> float:
+    values = posterior.solved.draw(_DRAWS, np.random.default_rng(0), frozenset(posterior.variables))
+    evaluate = summed.evaluator(values)
+    observed = (site for site in summed.sites.values() if not site.free)
+    terms = np.broadcast_arrays(*(total(site.log_density(evaluate)) for site in observed))
+    likelihood = np.sum(terms, axis=0)
+    gains = (likelihood - posterior.log_evidence) / _BIT
+    warnings.warn(
+        f"the gain of this mixture is an average of {_DRAWS:,} independent draws, "
+        f"with a standard error of {stats.sem(gains):.2g} bits",
+        stacklevel=4,
+    )
+    return float(gains.mean())
 
 
 def _listed(names: Any) -> list[str]:

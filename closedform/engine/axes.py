@@ -1,6 +1,7 @@
 """The continuous outer scalars, each stretched to the whole real line."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -33,7 +34,7 @@ class Axis:
             return self.low + np.exp(u) if np.isfinite(self.low) else self.high - np.exp(-u)
         return u
 
-    def coordinate(self, x: np.ndarray) -> np.ndarray:
+    def coordinate(self, x: np.ndarray) -> Any:
         if not self.ends:
             return x
         above = np.log(np.maximum(x - self.low, 0)) if np.isfinite(self.low) else 0

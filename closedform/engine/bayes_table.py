@@ -61,7 +61,7 @@ def _column(values: list[Any]) -> list[str]:
 def bayes_table(
     labels: dict[str, np.ndarray], prior: list[Any], likelihood: list[Any]
 ) -> Table | None:
-    """`prior` and `likelihood` hold fractions or logs; states that the prior excludes are left out."""
+    """`prior` and `likelihood` hold fractions or logs; states of prior zero are left out."""
     rows = [row for row, value in enumerate(prior) if _log(value) > -np.inf]
     if len(rows) > MAX_ROWS:
         return None

@@ -123,12 +123,12 @@ class Conditional:
     def _add_likelihood(self, site: Site, heat: float) -> None:
         arguments, value = site.arguments(self.evaluate), site.value(self.evaluate)
         if not any(isinstance(x, Form) for x in arguments):
-            density = site.family.log_density(value, *arguments)
-            self.numbers_touched += 4 * density[0].size * (len(density) > 1)
+            density, terms = site.total_log_density(value, arguments)
+            self.numbers_touched += 4 * terms * (len(density) > 1)
             if site.free:
-                self.log_prior = self.log_prior + total(density)
+                self.log_prior = self.log_prior + density
             else:
-                self.direct = self.direct + heat * total(density)
+                self.direct = self.direct + heat * density
             return
         block = self._block_for(site, arguments)
         block.add_likelihood(site, value, arguments, heat)
@@ -222,7 +222,8 @@ class Conditional:
 
     def mode(self) -> tuple[Points, Points]:
         """The inner variables' joint mode at each point, and what stands in the way of each."""
-        values, obstacles = {}, {}
+        values: Points = {}
+        obstacles: Points = {}
         space, block = self.plan.space, self.gaussian
         # Each Gaussian unknown that is held at its mode, not integrated, leaves a factor sqrt(g).
         held = np.zeros((1, space.size + 1))

@@ -1,4 +1,4 @@
-"""Variable elimination over tables of logs: one pass up for the evidence, one down for marginals."""
+"""Variable elimination in logs: one pass up for the evidence, one down for the marginals."""
 
 import heapq
 import math

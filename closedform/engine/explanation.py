@@ -59,7 +59,7 @@ def _markdown(step: Step) -> str:
         rows = [list(map(_escaped, row)) for row in (step.header, *step.rows)]
         rows.insert(1, ["--:"] * len(step.header))
         return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return _escaped(step) if isinstance(step, str) else f"$${step.latex}$$"
+    return _escaped(step.strip()) if isinstance(step, str) else f"$${step.latex}$$"
 
 
 def _escaped(words: str) -> str:

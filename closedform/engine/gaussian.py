@@ -17,6 +17,7 @@ from scipy import stats
 
 from closedform.engine import limits
 from closedform.engine.conjugate import ConjugateBlock, Pieces, as_rate, is_rate, kinds_at
+from closedform.engine.laws import point_mass
 from closedform.errors import NoClosedForm
 from closedform.graph import algebra
 from closedform.graph.algebra import flatten, gather, join, scatter, total
@@ -247,12 +248,12 @@ class GaussianBlock:
         if not self.flat.any():
             return
         columns = seen[..., self.flat]
-        columns = columns[np.isfinite(columns).all(axis=(1, 2))]
-        # Scaled by rows and by columns, so that the rank does not depend on units.
-        for axis in (1, 2):
-            largest = np.abs(columns).max(axis=axis, keepdims=True)
-            columns = columns / np.where(largest > 0, largest, 1)
-        if len(columns) and np.any(np.linalg.matrix_rank(columns, rtol=1e-13) < self.flat.sum()):
+        # A point whose sd has overflowed says nothing about the design.
+        sound = np.isfinite(self.constant) & np.isfinite(columns).all(axis=(1, 2))
+        columns = np.broadcast_to(columns, (len(sound), *columns.shape[1:]))[sound]
+        # Scaled, so that the rank does not depend on the predictors' units.
+        columns = columns / np.maximum(np.abs(columns).max(axis=1, keepdims=True), 1e-300)
+        if len(columns) and np.any(np.linalg.matrix_rank(columns, rtol=1e-11) < self.flat.sum()):
             name = self.space.names[int(self.space.owner(np.flatnonzero(self.flat)[0]))]
             raise Unidentified(
                 f"'{name}' has a flat prior and the data do not determine every flat direction, "
@@ -286,13 +287,15 @@ class GaussianBlock:
             scale = np.where(live, scales, 0).max(axis=-1) if scale is None else scale
             form.require(~live | (scales == scale[..., None]), "mixes unknowns of different scales")
         assert scale is not None
-        # SciPy rejects a scale of zero, which an element that is a known number has.
-        sd = np.maximum(np.sqrt(variance), 1e-300)
-        known = (scale == self.known) | (variance == 0)
-        pieces: Pieces = [(1.0 * known, Law(stats.norm, centre, sd))] if known.any() else []
+        fixed = np.asarray(variance == 0)
+        sd, known = np.sqrt(np.where(fixed, 1, variance)), scale == self.known
+        pieces: Pieces = [(1.0 * fixed, Law(point_mass, centre))] if fixed.any() else []
+        if known.any():
+            pieces.append((1.0 * (known & ~fixed), Law(stats.norm, centre, sd)))
         if not known.all():
             a, b = self.conjugate.at(scale)
-            pieces.append((1.0 * ~known, Law(stats.t, 2 * a, centre, sd * np.sqrt(b / a))))
+            student = Law(stats.t, 2 * a, centre, sd * np.sqrt(b / a))
+            pieces.append((1.0 * ~(known | fixed), student))
         return pieces
 
     def predictive(self, site: Site, arguments: list[Any]) -> Pieces:

@@ -56,7 +56,16 @@ class Integrand:
         return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
     def require_work(self, nodes: float) -> None:
-        work = self.spent + nodes * self.state_count * self.cost
+        # Measuring the cost takes seconds where there are large matrices, so their size goes first.
+        outer = {site.name for site in self.plan.outer}
+        sides = [
+            x.shape[-1]
+            for x in self.plan.sites
+            if x.family.name == "MvNormal" and x.parents & outer
+        ]
+        work = self.spent + nodes * self.state_count * 8 * max(sides, default=0) ** 2
+        if work < limits.WORK:
+            work = self.spent + nodes * self.state_count * self.cost
         name = self.plan.outer[0].name if self.plan.outer else ""
         limits.require(work, limits.WORK, f"summing over '{name}' takes {{}} steps or more")
 
@@ -86,7 +95,7 @@ class Integrand:
         return np.concatenate([*sums, []])
 
     def landmarks(self, axis: Axis, count: int) -> np.ndarray:
-        """Coordinates worth a look: across the prior, at the model's own numbers, at every scale."""
+        """Coordinates worth a look: across the prior, at the model's numbers, at every scale."""
         powers = np.logspace(-9, 12, max(count // 8, 22))
         values = [powers, -powers, np.linspace(-10, 10, count // 8)]
         description, site = self.plan.description, axis.site

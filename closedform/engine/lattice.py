@@ -190,7 +190,7 @@ class Lattice:
         return along
 
     def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Means and variances, NaN where the tail is too heavy, and the terms of those that exist."""
+        """Means and variances, NaN where the tail is too heavy, and the terms of their sums."""
         x = np.where(
             self.weights[:, None] > 0, to_values(self.integrand.axes, self.u), self._centre
         )
@@ -222,7 +222,10 @@ class Lattice:
         """Refine until the mass, the means and the variances have settled, and set `error`."""
         while True:
             if not self.leak(self.weights) < TOLERANCE / 2:
-                raise self.refusal("does not converge: the integrand does not die away")
+                raise self.refusal(
+                    "does not converge: the integrand does not die away within the range of "
+                    "floating point"
+                )
             *_, terms = self.moments()
             errors = self.roughness(terms)
             self.error = float(

@@ -12,7 +12,7 @@ NETWORK_VARIABLES = 20_000
 SCALARS = 3
 # Unknowns in one linear-Gaussian block.
 GAUSSIANS = 3_000
-# Numbers computed over all outer points; about ten seconds for each 10**9.
+# Numbers computed over all outer points; the limit is about a minute's work.
 WORK = 10**10
 # Numbers held at once while outer points are worked through.
 CHUNK = 2_000_000

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
+from scipy.integrate import tanhsinh
 from scipy.optimize import elementwise, minimize_scalar
 
 from closedform.engine import limits
@@ -218,12 +219,16 @@ class Marginal(ABC):
         beside = (slice(None),) + (None,) * len(self.shape)
         if self.discrete:
             return special.entr(self.pmf(self.states()[beside])).sum(axis=0)
-        # Cells of about equal probability put the nodes where the density is, however it is shaped.
-        edges = self.ppf(special.ndtr(np.linspace(-6.5, 6.5, 261))[beside])
-        nodes, weights = np.polynomial.legendre.leggauss(16)
-        half = np.diff(edges, axis=0)[:, None] / 2
-        x = edges[:-1, None] + half * (1 + nodes[beside])
-        return (special.entr(self.pdf(x)) * half * weights[beside]).sum(axis=(0, 1))
+        entropies = [self.take(np.array(element))._spread_out() for element in range(self.size)]
+        return self._shaped(np.array(entropies))
+
+    def _spread_out(self) -> float:
+        # Quantiles put the cells where the density is, however it is shaped.
+        edges = self.ppf(special.ndtr(np.linspace(-6.5, 6.5, 40)))
+        cells = tanhsinh(
+            lambda x: special.entr(self.pdf(x)), edges[:-1], edges[1:], atol=1e-9, maxlevel=6
+        )
+        return cells.integral.sum()
 
     @property
     def tables(self) -> list[np.ndarray]:

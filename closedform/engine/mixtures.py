@@ -1,8 +1,8 @@
 """A marginal as a weighted sum of SciPy distributions. With one term it is a named distribution."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ _NAMES: dict[str, tuple[str, Callable[..., tuple[Any, ...]]]] = {
     "gamma": ("Gamma", lambda shape, _, scale: (shape, 1 / scale)),
     "invgamma": ("InverseGamma", lambda shape, _, scale: (shape, scale)),
     "pareto": ("Pareto", lambda shape, _, least: (shape, least)),
-    "norm": ("Normal", lambda mean, sd: (mean, np.where(sd > 1e-300, sd, 0))),
+    "norm": ("Normal", lambda mean, sd: (mean, sd)),
     "t": ("StudentT", lambda *arguments: arguments),
     "lognorm": ("LogNormal", lambda sigma, _, scale: (np.log(scale), sigma)),
     "uniform": ("Uniform", lambda low, width: (low, low + width)),
@@ -124,11 +124,11 @@ class Mixture(Marginal):
             if self.law is not None:
                 mean, variance = self.components[0].moments
                 return mean[0], variance[0]
-            mean = sum(x.weighted(x.moments[0]).sum(axis=0) for x in self.components)
+            mean = reduce(np.add, (x.weighted(x.moments[0]).sum(axis=0) for x in self.components))
             spreads = [
                 x.weighted(x.moments[1] + (x.moments[0] - mean) ** 2) for x in self.components
             ]
-            variance = sum(spread.sum(axis=0) for spread in spreads)
+            variance = reduce(np.add, (spread.sum(axis=0) for spread in spreads))
             return mean, np.where(variance < (1e-15 * mean) ** 2, 0, variance)
 
     @property
@@ -155,7 +155,8 @@ class Mixture(Marginal):
             heaviest = component.weights.max(axis=1)
             order = np.argsort(heaviest)
             body.append(component.select(order[heaviest[order].cumsum() > 1e-12]))
-        return body
+        kept = sum(component.weights.sum(axis=0) for component in body)
+        return [replace(component, weights=component.weights / kept) for component in body]
 
     def _distinct_rows(self, element: int) -> list[Component]:
         """One element's laws, with equal ones merged: most labelings share a cluster's members."""

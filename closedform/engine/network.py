@@ -56,7 +56,7 @@ class Network(Solution):
         ]
 
     def _settle_undefined(self) -> None:
-        """A table may be undefined, say by an index out of range, only where it cannot be reached."""
+        """A table may be undefined, say by an index out of range, only where it is not reached."""
         holes = [
             (site, scope, hole)
             for site, factors in self.factors.items()

@@ -17,7 +17,7 @@ from closedform.engine.gaussian import Unidentified
 from closedform.engine.integrand import Integrand
 from closedform.engine.network import Network
 from closedform.engine.priors import FLAT, UNBOUNDED
-from closedform.engine.quadrature import peaks_within_walls
+from closedform.engine.quadrature import search, within_walls
 from closedform.engine.search import Peak, climb, heights
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import total
@@ -27,6 +27,7 @@ MAX_SCALARS = 24
 
 TIED = "not identified: several values are equally good"
 NO_BOUND = "unbounded: the density grows without limit towards an edge"
+AT_INFINITY = "unbounded: every finite value is beaten by a more extreme one"
 _OBSTACLES = {FLAT: TIED, UNBOUNDED: NO_BOUND}
 
 
@@ -118,7 +119,7 @@ class _Profile(Integrand):
         return points | inner, obstacles, score
 
     def score(self, points: Points) -> np.ndarray:
-        return self.complete(points)[2]
+        return self.complete(points)[2] if self.plan.outer else np.zeros(1)
 
     def __call__(self, u: np.ndarray) -> np.ndarray:
         table = self.log_weights(u, jacobian=False)
@@ -142,6 +143,9 @@ class _Profile(Integrand):
             ):
                 found.reasons[name] = TIED
         found.reasons |= {name: _OBSTACLES[x.max()] for name, x in obstacles.items() if x.any()}
+        for axis in self.axes:
+            if not np.isfinite(values[axis.site.name]).all():
+                found.reasons[axis.site.name] = AT_INFINITY
         unbounded = self._unbounded_somewhere(places[:1], table[:1])
         if unbounded or not np.isfinite(table.max()):
             found.reasons = dict.fromkeys(values, NO_BOUND)
@@ -159,7 +163,7 @@ class _Profile(Integrand):
 
     def _climbed(self) -> np.ndarray | str:
         """The ends of climbs from around the best peaks: on a ridge they differ."""
-        peaks = sorted(peaks_within_walls(self), key=lambda peak: -peak.height)[:4]
+        peaks = sorted(within_walls(self, *search(self)), key=lambda peak: -peak.height)[:4]
         rng = np.random.default_rng(0)
         ends: list[Peak] = []
         for peak in peaks:
@@ -176,16 +180,17 @@ class _Profile(Integrand):
         best = max(ends, key=lambda peak: peak.height)
         for column, axis in enumerate(self.axes):
             for side in (-1, 1):
-                scale = 1 if axis.ends else 1e3 * (1 + abs(best.place[column]))
-                probes = np.tile(best.place, (2, 1))
-                probes[:, column] = side * np.array([16, 32]) * scale
-                near, far = heights(self, probes)
-                beyond = side * best.place[column] > 32 * scale
-                if np.isfinite(near) and far > near + 0.5 and (axis.ends or beyond):
+                here = side * best.place[column]
+                steps = np.array([16, 32]) * (1 if axis.ends else 1e3 * (1 + abs(here)))
+                probes = np.tile(best.place, (3, 1))
+                probes[:, column] = side * np.append(max(here, 0) + steps, here - 16)
+                near, far, behind = heights(self, probes)
+                # A climb that ran to the limit of floating point was still rising on the way.
+                ran_out = here > 32 and near == -np.inf and best.height > behind + 0.5
+                if axis.ends and (ran_out or (np.isfinite(near) and far > near + 0.5)):
                     return NO_BOUND
-                end = axis.high if side > 0 else axis.low
-                if np.isinf(end) and far > best.height - 1e-7 and not (axis.ends and beyond):
-                    return "not identified: no finite value is better than a more extreme one"
+                if not axis.ends and far > best.height - 1e-7:
+                    return AT_INFINITY
         return np.array([peak.place for peak in ends])
 
     def _snapped(self, places: np.ndarray) -> np.ndarray:

@@ -121,9 +121,7 @@ class Posterior(Mapping[str, Marginal]):
         if site is None and f"{name}_observed" in self._description.sites:
             site = self._description.sites[f"{name}_observed"]
         if site is None or site.free or site.family is POTENTIAL:
-            observed = [
-                x.name for x in self._description.sites.values() if x.variable and not x.free
-            ]
+            observed = [x.name for x in self._description.sites.values() if not x.free]
             raise KeyError(f"{name!r} is not one of the observed variables {observed}")
         return self.solved.replicate(site)
 

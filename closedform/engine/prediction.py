@@ -1,17 +1,17 @@
 """The law of a new draw of a site, at each outer point."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from closedform.engine.atoms import Atoms
+from closedform.engine.atoms import Atoms, columns
 from closedform.engine.conditional import Conditional
 from closedform.engine.conjugate import Pieces, blame
+from closedform.engine.laws import point_mass
 from closedform.errors import NoClosedForm
-from closedform.graph.algebra import align, diagonal, flatten
+from closedform.graph.algebra import align, diagonal
 from closedform.graph.description import Site
 from closedform.graph.evaluation import Evaluator
 from closedform.graph.families import Law
@@ -64,16 +64,9 @@ def _known(site: Site, arguments: list[np.ndarray]) -> Pieces:
         alpha = np.broadcast_arrays(arguments[0], np.empty(site.shape[-1]))[0]
         return [(1.0, Law(stats.beta, alpha, alpha.sum(axis=-1, keepdims=True) - alpha))]
     if name == "MvNormal":
-        return [
-            (
-                1.0,
-                Law(
-                    stats.norm,
-                    arguments[0],
-                    np.sqrt(np.maximum(diagonal(arguments[1]), 0)) + 1e-300,
-                ),
-            )
-        ]
+        mean, variance = arguments[0], diagonal(arguments[1])
+        normal = Law(stats.norm, mean, np.sqrt(np.where(variance > 0, variance, 1)))
+        return [(1.0 * (variance > 0), normal), (1.0 * (variance <= 0), Law(point_mass, mean))]
     if name == "RandomWalk":
         mean, sd = arguments
         return [(1.0, Law(stats.norm, mean.cumsum(axis=-1), np.sqrt((sd**2).cumsum(axis=-1))))]
@@ -87,6 +80,5 @@ def categorical(chunks: Iterable[tuple[np.ndarray, np.ndarray]], shape: tuple[in
         weights = align(weights, len(shape))[..., None]
         mean = mean + np.where(weights > 0, weights * rows, 0).sum(axis=0, keepdims=True)
     count = mean.shape[-1]
-    table = mean.reshape(1, count) if mean.size == count else flatten(mean, (*shape, count))
-    rows = 1 if mean.size == count else math.prod(shape)
-    return Atoms(np.arange(count)[:, None], table.reshape(rows, count).T, shape)
+    table = columns(np.moveaxis(mean[0], -1, 0), shape)
+    return Atoms(np.arange(count)[:, None], table, shape)

@@ -5,12 +5,12 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
-from scipy.interpolate import CubicSpline, PchipInterpolator
 
+from closedform.engine.curve import Curve
 from closedform.engine.integrand import Integrand
-from closedform.engine.lattice import Lattice, invert
+from closedform.engine.lattice import Lattice
 from closedform.engine.marginals import Marginal
-from closedform.engine.search import Peak, find_peaks, heights
+from closedform.engine.search import Peak, TooManyPeaks, find_peaks, heights
 from closedform.errors import NoClosedForm
 from closedform.graph.families import OTHER, POTENTIAL
 
@@ -23,7 +23,11 @@ def search(integrand: Integrand) -> tuple[list[Peak], list[np.ndarray]]:
     effort = int(np.clip(4e6 / (integrand.cost * integrand.state_count), 160, 2048))
     count = effort * 2 if len(integrand.axes) == 1 else effort // 2
     pools = [integrand.landmarks(axis, count) for axis in integrand.axes]
-    peaks = find_peaks(integrand, pools, effort)
+    try:
+        peaks = find_peaks(integrand, pools, effort)
+    except TooManyPeaks:
+        name = integrand.axes[0].site.name
+        raise NoClosedForm(f"the density of '{name}' has more peaks than can be found") from None
     if not peaks:
         raise NoClosedForm(
             f"no value of '{integrand.axes[0].site.name}' was found under which the data can occur",
@@ -32,15 +36,15 @@ def search(integrand: Integrand) -> tuple[list[Peak], list[np.ndarray]]:
     return peaks, pools
 
 
-def peaks_within_walls(integrand: Integrand) -> list[Peak]:
-    """Search; where the density ends abruptly at one value of an axis, end the axis there too."""
-    peaks, pools = search(integrand)
+def within_walls(integrand: Integrand, peaks: list[Peak], pools: list[np.ndarray]) -> list[Peak]:
+    """Where the density ends abruptly at one value of an axis, end the axis there too."""
     narrowed = list(integrand.axes)
     for (column, axis), side in product(enumerate(integrand.axes), (-1, 1)):
         wall = _wall(integrand, peaks, pools, column, side)
         if wall is not None:
             end = float(axis.value(np.array(wall)))
-            narrowed[column] = replace(narrowed[column], **{"low" if side < 0 else "high": end})
+            before = narrowed[column]
+            narrowed[column] = replace(before, low=end) if side < 0 else replace(before, high=end)
     if narrowed == integrand.axes:
         return peaks
     integrand.axes = narrowed
@@ -90,20 +94,16 @@ def require_decay(integrand: Integrand, peak: Peak) -> None:
     if not any(site.improper or site.family in unknown for site in integrand.plan.sites):
         return
     real = np.array([not axis.ends for axis in integrand.axes])
-    scale = np.abs(peak.place) + np.linalg.norm(peak.frame, axis=1)
-    near, far = (
-        np.where(
-            real,
-            scale * big,
-            [other / axis.ends**1.5 if axis.ends else 0 for axis in integrand.axes],
-        )
-        for big, other in ((1e6, 40), (1e12, 80))
-    )
-    directions = np.array([x for x in product((-1, 0, 1), repeat=len(real)) if any(x)])
-    before, after = heights(integrand, peak.place + directions * np.array([near, far])[:, None])
-    growth = after - before + np.log(1e6) * (np.abs(directions) @ real > 0)
-    if np.any(stuck := np.isfinite(after) & np.isfinite(before) & (growth > -1e-3)):
-        name = integrand.axes[np.flatnonzero(directions[stuck][0])[0]].site.name
+    unit = np.where(real, np.abs(peak.place) + np.linalg.norm(peak.frame, axis=1), 1)
+    for direction in np.array([x for x in product((-1, 0, 1), repeat=len(real)) if any(x)]):
+        moving = direction != 0
+        distances = 2.0 ** np.arange(2, 41 if real[moving].all() else 7)
+        # Where the arithmetic gives out, the last two points that it reached decide.
+        ray = heights(integrand, peak.place + np.outer(distances, direction * unit))
+        reached = ray[: np.append(np.isfinite(ray), False).argmin()]
+        if len(reached) < 2 or reached[-1] - reached[-2] + np.log(2) * real[moving].any() < -1e-3:
+            continue
+        name = integrand.axes[moving.argmax()].site.name
         raise NoClosedForm(
             f"the density does not die away as '{name}' runs to the end of its range, "
             "so the posterior is improper",
@@ -115,13 +115,14 @@ class Quadrature:
     def __init__(self, integrand: Integrand) -> None:
         integrand.require_work(_FEWEST_POINTS[len(integrand.axes) - 1])
         self.integrand = integrand
-        self.peaks = peaks_within_walls(integrand)
-        require_decay(integrand, self.peaks[0])
+        peaks, pools = search(integrand)
+        require_decay(integrand, peaks[0])
+        self.peaks = within_walls(integrand, peaks, pools)
         self.lattice = Lattice(integrand, self.peaks)
         self.lattice.converge()
         self._curves: dict[int, Curve] = {}
 
-    def curve(self, column: int) -> "Curve":
+    def curve(self, column: int) -> Curve:
         if column not in self._curves:
             self.integrand.spent = 0
             lattice = Lattice(self.integrand, self.peaks, column) if column else self.lattice
@@ -147,50 +148,6 @@ class Quadrature:
             u, volume = lattice.place((lattice.nodes[cells] + jitter) * lattice.step)
             kept.append(u[np.log(rng.random(batch)) < self.integrand(u) + volume - roof[cells]])
         return np.concatenate(kept)[:count]
-
-
-class Curve:
-    """One axis's marginal: a spline through the log of the lattice's sums over the other axes."""
-
-    def __init__(self, lattice: Lattice, column: int) -> None:
-        self.axis, self.stretch = lattice.integrand.axes[column], lattice.stretches[0]
-        self.origin, self.width = lattice.origin[column], lattice.frame[column, 0]
-        while not self._fit(lattice):
-            lattice.refine(np.arange(lattice.size) == 0)
-
-    def _fit(self, lattice: Lattice) -> bool:
-        slots, which = np.unique(lattice.nodes[:, 0], return_inverse=True)
-        masses = np.bincount(which, lattice.weights)
-        matters = masses > masses.max() * 1e-16
-        slots, logs = slots[matters], np.log(masses[matters] / lattice.step[0])
-        parts = max(1, min(16, 20_000 // len(slots)))
-        times, densities = [], []
-        for run in np.split(np.arange(len(slots)), 1 + np.flatnonzero(np.diff(slots) > 1)):
-            if len(run) > 1:
-                fine = np.linspace(slots[run[0]], slots[run[-1]], parts * (len(run) - 1) + 1)
-                times += [[fine[0] - 0.1], fine, [fine[-1] + 0.1]]
-                densities += [[0], np.exp(CubicSpline(slots[run], logs[run])(fine)), [0]]
-        t = np.concatenate(times) * lattice.step[0]
-        self.density = PchipInterpolator(t, np.concatenate(densities), extrapolate=False)
-        self.integral = self.density.antiderivative()
-        self.span, self.mass = (t[0], t[-1]), float(self.integral(t[-1]))
-        return abs(self.mass - 1) < 1e-4
-
-    def at(self, method: str, x: np.ndarray) -> np.ndarray:
-        u = self.axis.coordinate(np.clip(x, self.axis.low, self.axis.high))
-        z = (u - self.origin) / self.width
-        t = self.stretch.t(z)
-        if method == "pdf":
-            slope = self.stretch.slope(z) / self.width * np.exp(-self.axis.log_slope(u))
-            return np.where(np.isnan(x), np.nan, np.nan_to_num(self.density(t) * slope / self.mass))
-        below = self.integral(np.clip(t, *self.span)) / self.mass
-        return below if method == "cdf" else 1 - below
-
-    def quantile(self, q: np.ndarray) -> np.ndarray:
-        t = invert(self.integral, q * self.mass, *self.span)
-        x = self.axis.value(self.origin + self.width * self.stretch.z(t))
-        x = np.where(q == 0, self.axis.low, np.where(q == 1, self.axis.high, x))
-        return np.where((q >= 0) & (q <= 1), x, np.nan)
 
 
 class Integrated(Marginal):

@@ -38,7 +38,7 @@ class Grid:
         return math.prod(self.lengths)
 
     def table(self, column: np.ndarray, scope: tuple[int, ...], sizes: Any) -> np.ndarray:
-        """Cut one scope's table, with its axes in the scope's order, out of a value for each row."""
+        """Cut one scope's table, with its axes in the scope's order, out of a value per row."""
         cut: list[int | slice] = [0] * len(self.lengths)
         for variable in scope:
             cut[self.colours[variable]] = slice(sizes[variable])
@@ -136,16 +136,17 @@ class States:
         shape = site.batch_shape
         if site.family in (OTHER, POTENTIAL):
             shape = self.description.shape(site.parameters[0])
-        return self.grid(site.expressions, names, shape, site.name if site.free else None)
+        return self.grid(site.expressions, names, shape, site)
 
     def grid(
         self,
         expressions: list[tuple[Variable, int]],
         names: frozenset[str],
         shape: tuple[int, ...],
-        own: str | None = None,
+        site: Site | None = None,
     ) -> Grid:
         """`expressions` pairs each with the number of its last axes that belong to one element."""
+        own = site.name if site is not None and site.free else None
         ids = sorted(variable for name in names for variable in self.ids(name))
         if len(ids) <= 1 or (len(ids) == len(names) and math.prod(shape) == 1):
             scopes, scope_of = [tuple(ids)], np.zeros((1,) * len(shape), dtype=int)
@@ -157,7 +158,7 @@ class States:
             lengths[colour] = max(lengths[colour], self.sizes[variable])
         grid = Grid(scopes, scope_of, colours, tuple(lengths))
         if grid.size > limits.CHUNK or grid.size * math.prod(shape) > limits.CHUNK:
-            about = f"the table of '{own or min(names)}'"
+            about = f"the table of '{site.name if site else min(names)}'"
             limits.require(grid.size * len(scopes), limits.TABLE_ENTRIES, about + " has {} entries")
             limits.require(
                 grid.size * math.prod(shape) * 10, limits.WORK, about + " takes {} steps"

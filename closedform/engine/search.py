@@ -27,6 +27,9 @@ class Peak:
     def log_mass(self) -> float:
         return self.height + np.linalg.slogdet(self.frame)[1]
 
+    def covers(self, places: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(np.linalg.solve(self.frame, (places - self.place).T), axis=0) < 1
+
 
 def heights(function: Function, u: np.ndarray) -> np.ndarray:
     """For points along the last axis; minus infinity where the function is undefined."""
@@ -34,21 +37,21 @@ def heights(function: Function, u: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(values), -np.inf, values)
 
 
+class TooManyPeaks(Exception):
+    """Each new round of the search still finds peaks that matter."""
+
+
 def find_peaks(function: Function, pools: list[np.ndarray], effort: int) -> list[Peak]:
-    """Try combinations of each axis's landmarks, climb, then scan the axes through the best peak."""
+    """Try combinations of each axis's landmarks, climb, then scan the axes through the best peak.
+
+    Where that shows a rugged landscape, go on from new starts until two rounds find nothing new.
+    """
     rng = np.random.default_rng(0)
     peaks: list[Peak] = []
     if len(pools) > 1:
-        tried = np.stack([_mostly_moderate(pool, effort, rng) for pool in pools], axis=1)
-        values = heights(function, tried)
-        ranked = np.argsort(-values)[: np.isfinite(values).sum()]
-        count = max(effort // 128, 2)
-        # The best points often share a basin, so others come from further down the ranking.
-        spread = np.unique(np.geomspace(1, max(len(ranked) // 3, 1), 2 * count).astype(int) - 1)
-        if not len(ranked):
+        peaks = _from_random_starts(function, pools, effort, max(effort // 64, 4), rng)
+        if not peaks:
             return []
-        starts = tried[ranked[spread]]
-        peaks = climb(function, starts, values[ranked[spread]], 0.1 + 0.05 * np.abs(starts))
     for _ in range(1 if len(pools) == 1 else 3):
         centre = peaks[0].place if peaks else np.zeros(1)
         starts, values, widths = _scan(function, centre, pools, peaks, max(effort // 16, 4))
@@ -58,13 +61,36 @@ def find_peaks(function: Function, pools: list[np.ndarray], effort: int) -> list
         peaks = _distinct(peaks + climb(function, starts, values, widths))
         if peaks[0].log_mass < best + 1:
             break
-    return peaks
+    quiet_rounds = 0 if len(peaks) > 2 else 2
+    for _ in range(12):
+        if quiet_rounds == 2:
+            return peaks
+        found = _from_random_starts(function, pools, 16 * effort, effort // 8, rng)
+        matters = [peak for peak in found if peak.log_mass > peaks[0].log_mass - 13]
+        news = any(not any(old.covers(peak.place) for old in peaks) for peak in matters)
+        peaks, quiet_rounds = _distinct(peaks + found), 0 if news else quiet_rounds + 1
+    raise TooManyPeaks
 
 
-def _mostly_moderate(pool: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Half from the middle of the pool: else nearly every combination has an absurd coordinate."""
-    middle = pool[len(pool) // 4 : -(len(pool) // 4) or None]
-    return np.where(rng.random(count) < 0.5, rng.choice(pool, count), rng.choice(middle, count))
+def _from_random_starts(
+    function: Function, pools: list[np.ndarray], tries: int, count: int, rng: np.random.Generator
+) -> list[Peak]:
+    columns = []
+    for pool in pools:
+        # Half from the middle of the pool: else nearly every point has one absurd coordinate.
+        share = np.where(rng.random(tries) < 0.5, rng.random(tries), rng.uniform(0.25, 0.75, tries))
+        columns.append(np.interp(share, np.linspace(0, 1, len(pool)), pool))
+    tried = np.stack(columns, axis=1)
+    values = heights(function, tried)
+    ranked = np.argsort(-values)[: np.isfinite(values).sum()]
+    if not len(ranked):
+        return []
+    # The best points often share a basin, so others come from further down the ranking.
+    last = max(len(ranked) // 3, 1)
+    ranks = np.geomspace(1, last, count).astype(int) - 1
+    chosen = ranked[np.unique(np.minimum(np.maximum(ranks, np.arange(count)), last - 1))]
+    starts = tried[chosen]
+    return climb(function, starts, values[chosen], 0.05 + 0.02 * np.abs(starts))
 
 
 def _scan(
@@ -90,7 +116,7 @@ def _scan(
     *values, at_images = np.split(everything, np.cumsum([len(line) for line in lines]))
     scale = np.linalg.norm(known[0].frame, axis=1) if known else np.ones(1)
     promising = at_images > (known[0].height - 40 if known else 0)
-    found = [(images[promising], at_images[promising], np.tile(scale, (promising.sum(), 1)))]
+    found = [(images[promising], at_images[promising], np.tile(scale, (int(promising.sum()), 1)))]
     for axis, (line, value) in enumerate(zip(lines, values, strict=True)):
         padded = np.pad(value, 1, constant_values=-np.inf)
         slack = 1e-9 * (1 + np.abs(value))
@@ -104,7 +130,7 @@ def _scan(
     starts, scores, widths = map(np.concatenate, zip(*found, strict=True))
     fresh = np.ones(len(starts), dtype=bool)
     for peak in known:
-        fresh &= np.linalg.norm(np.linalg.solve(peak.frame, (starts - peak.place).T), axis=0) > 1
+        fresh &= ~peak.covers(starts)
     chosen = np.flatnonzero(fresh)[np.argsort(-scores[fresh])[:most]]
     return starts[chosen], scores[chosen], widths[chosen]
 
@@ -198,7 +224,7 @@ def _with_true_widths(function: Function, peaks: list[Peak]) -> list[Peak]:
     """Curvature misleads at a kink, a wall or a flat top: measure where the height really drops."""
     lengths = 2.0 ** np.arange(-12, 24, 1.5)
     best = max(peak.height for peak in peaks)
-    peaks = [peak for peak in peaks if peak.height > best - 200]
+    peaks = [peak for peak in peaks if peak.height >= best - 200]
     rays = np.array([[1], [-1]]) * lengths
     u = np.array([peak.place + rays[..., None, None] * peak.frame.T for peak in peaks])
     for peak, values in zip(peaks, heights(function, u), strict=True):

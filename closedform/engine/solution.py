@@ -75,9 +75,12 @@ def impossible(sites: list[Site], states: States) -> Exception:
         return beyond_the_list(states.cut_off[0])
     if not observed:
         return NoClosedForm(f"'{sites[-1].name}' has invalid parameters", "Check the model.")
+    wrapped = any(x.data is not None and x.discrete and np.any(x.data < -(10**6)) for x in sites)
     return ImpossibleData(
         f"the data of {observed} have probability zero under this model: a value is one that "
         "it cannot produce, or a distribution has an invalid parameter"
+        + ". PyMC wraps integers above 2**31 round to negative ones: pass them as floats"
+        * wrapped
     )
 
 

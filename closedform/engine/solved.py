@@ -88,7 +88,7 @@ class Solved:
     def prediction(self, site: Site) -> Marginal:
         parents = site.parents
         if not site.drawable and site.variable is not None:
-            # The density may have been rewritten in terms of labels or gaps; a new draw has neither.
+            # The density may be written in terms of labels or gaps; a new draw has neither.
             parents = self.description.parents(site.variable.owner.inputs)
 
         def closed() -> Marginal:
@@ -181,7 +181,7 @@ class Solved:
         return Rescaled(self.marginal(site.name), index, slope, offset)
 
     def _stratified(self, names: frozenset[str], count: int) -> Points | None:
-        """For one scalar, its evenly spaced quantiles: far closer to the truth than random draws."""
+        """For one scalar, its evenly spaced quantiles, which beat random draws by far."""
         sites = [self.description.sites[name] for name in names]
         if len(sites) != 1 or sites[0].size != 1 or sites[0].discrete:
             return None

@@ -7,11 +7,12 @@ import numpy as np
 from closedform.engine.bayes_table import all_states, bayes_table, products
 from closedform.engine.conditional import Conditional
 from closedform.engine.conjugate import Update
-from closedform.engine.explanation import Formula, Step, Table, fraction, symbol
+from closedform.engine.explanation import Formula, Step, fraction, symbol
 from closedform.engine.marginals import number
 from closedform.engine.network import Network
 from closedform.engine.solution import Solution
 from closedform.engine.weighted import Weighted
+from closedform.engine.wishart import WishartBlock
 from closedform.graph.algebra import inverse
 
 if TYPE_CHECKING:
@@ -60,20 +61,21 @@ def steps_for(part: Solution, posterior: "Posterior") -> list[Step]:
     for name, update in conditional.conjugate.updates.items():
         steps += _update(name, update, posterior)
     for name, block in conditional.wisharts.items():
-        steps += [
-            f"{name} has a Wishart prior. Add the number of observations to its degrees of freedom, "
-            "and the scatter about the posterior mean to its inverse scale:",
-            _equation(
-                "nu",
-                r"\nu",
-                f"{number(block.prior_degrees[0].squeeze())} + {number(block.seen[0].squeeze())} = {number(block.degrees[0].squeeze())}",
-            ),
-            _equation("V^-1", "V^{-1}", number(block.scatter[0].squeeze())),
-        ]
-        if block.mean_site is not None:
-            steps.append(
-                f"Averaged over {name}, {block.mean_site.name} is {posterior[block.mean_site.name]}."
-            )
+        steps += _wishart(name, block, posterior)
+    return steps
+
+
+def _wishart(name: str, block: WishartBlock, posterior: "Posterior") -> list[Step]:
+    degrees = (number(x[0].squeeze()) for x in (block.prior_degrees, block.seen, block.degrees))
+    steps: list[Step] = [
+        f"{name} has a Wishart prior. Add the number of observations to its degrees of freedom, "
+        "and the scatter about the posterior mean to its inverse scale:",
+        _equation("nu", r"\nu", "{} + {} = {}".format(*degrees)),
+        _equation("V^-1", "V^{-1}", number(block.scatter[0].squeeze())),
+    ]
+    if block.mean_site is not None:
+        steps.append(f"Averaged over {name}, the mean is a Student t:")
+        steps += _results([block.mean_site.name], posterior)
     return steps
 
 
@@ -89,11 +91,7 @@ def _listed(names: Any) -> str:
 
 def _results(names: Any, posterior: "Posterior") -> list[Step]:
     shown = [name for name in names if name in posterior][:_MAX_LISTED]
-    return (
-        [Table(["", "posterior"], [[name, repr(posterior[name])] for name in shown])]
-        if shown
-        else []
-    )
+    return [f"    {name}: {posterior[name]}" for name in shown]
 
 
 def _network(part: Network, posterior: "Posterior") -> list[Step]:
@@ -111,7 +109,8 @@ def _network(part: Network, posterior: "Posterior") -> list[Step]:
         )
         if table := bayes_table(values, prior, likelihood):
             steps: list[Step] = [
-                f"List the states of {_listed(values)}. Multiply prior by likelihood, and divide by the sum:",
+                f"List the states of {_listed(values)}. "
+                "Multiply prior by likelihood, and divide by the sum:",
                 table,
             ]
             if len(values) > 1:
@@ -128,8 +127,9 @@ def _network(part: Network, posterior: "Posterior") -> list[Step]:
     largest = max(bucket.table.size for bucket in part.solved.buckets)
     return [
         "There are too many joint states to list. Sum the unknowns out one at a time, each time "
-        f"multiplying only the tables that mention it. The order: {_listed(names[x] for x in part.sequence)}.",
-        f"The largest table has {largest:,} entries. A pass back in reverse order gives the marginals:",
+        "multiplying only the tables that mention it.",
+        f"The order: {_listed(names[x] for x in part.sequence)}.",
+        f"The largest table has {largest:,} entries. A pass back gives the marginals:",
         *_results(part.unknowns, posterior),
     ]
 
@@ -157,7 +157,7 @@ def _update(name: str, update: Update, posterior: "Posterior") -> list[Step]:
             f"P(data | {name}) is proportional to {text.format(*statistics, x=name)}",
             rf"P(\text{{data}} \mid {x}) \propto {latex.format(*statistics, x=x)}",
         ),
-        f"Their product is a {family} again. The update adds {added}:",
+        f"Their product is {family} again. The update adds {added}:",
         Formula(
             f"{name} | data ~ {law(sums)} = {law(after)}",
             rf"{x} \mid \text{{data}} \sim {law(sums, named)} = {law(after, named)}",
@@ -187,7 +187,7 @@ def _gaussian(conditional: Conditional, posterior: "Posterior") -> list[Step]:
             number(x.squeeze())
             for x in (prior, data, prior + data, prior @ block.centre[0], pull, block.mean[0])
         ]
-        if np.isfinite(prior).all():
+        if np.isfinite(prior).all() and np.linalg.cond(block.reach[0]) < 1e7:
             mean = f"({shown[3]} + {shown[4]}) = {shown[5]}"
             steps += [
                 _equation("precision", r"\Lambda", "{} + {} = {}".format(*shown)),
@@ -196,8 +196,10 @@ def _gaussian(conditional: Conditional, posterior: "Posterior") -> list[Step]:
     if len(steps) == 1:
         steps.append(
             Formula(
-                "precision = prior precision + X' noise^-1 X;  mean = prior mean + precision^-1 X' noise^-1 (y - X prior mean)",
-                r"\Lambda = \Lambda_0 + X^\top N^{-1} X, \quad m = m_0 + \Lambda^{-1} X^\top N^{-1} (y - X m_0)",
+                "precision = prior precision + X' noise^-1 X;  "
+                "mean = prior mean + precision^-1 X' noise^-1 (y - X prior mean)",
+                r"\Lambda = \Lambda_0 + X^\top N^{-1} X, \quad "
+                r"m = m_0 + \Lambda^{-1} X^\top N^{-1} (y - X m_0)",
             )
         )
     averaged = (
@@ -216,8 +218,9 @@ def _outer(part: Weighted, posterior: "Posterior") -> list[Step]:
             f"For each value of {outer}, a conjugate update gives the posterior of {inner}, and "
             "the probability of the data with them integrated out:",
             Formula(
-                "P(outer | data) is proportional to P(outer) * integral of P(data | inner, outer) P(inner | outer)",
-                r"P(u \mid \text{data}) \propto P(u) \int P(\text{data} \mid \theta, u) \, P(\theta \mid u) \, d\theta",
+                f"P({outer} | data) is proportional to P({outer}) P(data | {outer})",
+                r"P(u \mid \text{data}) \propto P(u) "
+                r"\int P(\text{data} \mid \theta, u) \, P(\theta \mid u) \, d\theta",
             ),
         ]
     states = part.integrand.states
@@ -225,7 +228,7 @@ def _outer(part: Weighted, posterior: "Posterior") -> list[Step]:
         names = _listed(dict.fromkeys(axis.site.name for axis in part.integrand.axes))
         steps.append(
             f"No formula integrates over {names}. Prior times likelihood is summed over "
-            f"{len(part.u):,} points placed around its peak, with an error of about {part.error:.0e}."
+            f"{len(part.u):,} points around its peak, with an error of about {part.error:.0e}."
         )
     elif (values := all_states(states)) is not None:
         conditional = Conditional(part.plan, values) if part.integrand.state_count <= 40 else None

@@ -205,7 +205,7 @@ class Weighted(Solution):
         if names <= self.integrand.states.sites.keys():
             weights, values = self.weighted_values(names)
             limits.require(
-                len(weights) * np.prod(shape), limits.TABLE_ENTRIES, "this has {} values"
+                len(weights) * int(np.prod(shape)), limits.TABLE_ENTRIES, "this has {} values"
             )
             return Atoms.collect([(weights, self.description.evaluator(values)(expression))], shape)
 

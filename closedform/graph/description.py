@@ -11,8 +11,8 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.tensor.random.type import RandomType
 
-from closedform.graph.algebra import align
-from closedform.graph.evaluation import Evaluator, Symbolic
+from closedform.graph.algebra import align, total
+from closedform.graph.evaluation import Evaluator, NotConjugate, Symbolic
 from closedform.graph.families import OTHER, POTENTIAL, Family
 from closedform.graph.operations import widen
 
@@ -62,20 +62,48 @@ class Site:
 
     def arguments(self, evaluate: Evaluator) -> list[Any]:
         """The parameters' values, with axes that line up with the variable's."""
-        values = [evaluate(parameter) for parameter in self.parameters]
+        try:
+            values = [evaluate(parameter) for parameter in self.parameters]
+        except NotConjugate as failure:
+            how = "enters" if self.family in (OTHER, POTENTIAL) else f"{failure.how} on its way to"
+            raise NotConjugate(failure.names, f"{how} '{self.name}'{self._remark}") from None
         if self.family in (OTHER, POTENTIAL):
             return values
-        aligned = []
+        aligned: list[Any] = []
         for position, value in enumerate(values):
             ndim = len(self.batch_shape) + self.family.parameter_ndim(position)
             if isinstance(value, Symbolic):
                 aligned.append(value.spread((1,) * (ndim + 1 - len(value.shape)) + value.shape[1:]))
             else:
-                aligned.append(align(value, ndim))
+                aligned.append(align(value.astype(int) if value.dtype == bool else value, ndim))
         return aligned
+
+    @property
+    def _remark(self) -> str:
+        if self.mixture and self.family is OTHER:
+            label, *components = self.mixture
+            labelings = f"{len(components)}^{label.size} labelings"
+            return f", a mixture whose {labelings} cannot be solved one by one"
+        return ", which has no conjugate rule" if self.family in (OTHER, POTENTIAL) else ""
 
     def value(self, evaluate: Evaluator) -> Any:
         return evaluate.values[self.name] if self.data is None else self.data[None]
+
+    @cached_property
+    def tally(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct observations, and how often each occurs."""
+        assert self.data is not None
+        return np.unique(self.data, return_counts=True)
+
+    def total_log_density(self, value: np.ndarray, arguments: list[Any]) -> tuple[np.ndarray, int]:
+        """The sum at each point, and how many terms that took."""
+        alike = self.family.law is not None and all(x[0].size == 1 for x in arguments)
+        if alike and not self.free and self.size > 100:
+            distinct, counts = self.tally
+            terms = self.family.log_density(distinct[None], *(x.reshape(-1, 1) for x in arguments))
+            return terms @ counts, len(counts)
+        terms = self.family.log_density(value, *arguments)
+        return total(terms), terms[0].size
 
     def log_density(self, evaluate: Evaluator) -> np.ndarray:
         """At each point, for each independent draw."""

@@ -244,7 +244,9 @@ LOGIT_FAMILIES = {
         "Bernoulli (logit)",
         lambda x: Law(stats.bernoulli, special.expit(x)),
         (0.0, 1.0),
-        density=lambda k, x: _log_choose(np.ones(()), k) + _logit(k, 1 - k, x),
+        density=lambda k, x: (
+            special.log_expit((2 * k - 1) * x) + np.log((k == 0) | (k == 1), dtype=float)
+        ),
     ),
     "Binomial": Family(
         "Binomial (logit)",

@@ -117,6 +117,7 @@ class Form(Symbolic):
 
     def dense(self, columns: np.ndarray, count: int) -> np.ndarray:
         """The coefficients as an array whose last axis has `count` places, chosen by `columns`."""
+        shared = columns[..., 0].size == 1 and count <= 64
         coefficient, columns, _ = np.broadcast_arrays(
             self.coefficient, columns, self.offset[:1, ..., None]
         )
@@ -126,6 +127,8 @@ class Form(Symbolic):
                 f"a linear function of '{self.names()[0]}' needs {rows * count:,} coefficients, "
                 f"and the limit is {MAX_COEFFICIENTS:,}"
             )
+        if shared:
+            return coefficient @ (columns[(0,) * (columns.ndim - 1)][:, None] == np.arange(count))
         keys = columns.reshape(rows, self.width) + count * np.arange(rows)[:, None]
         sums = np.bincount(keys.ravel(), coefficient.ravel(), rows * count)
         return sums.reshape(*coefficient.shape[:-1], count)

@@ -213,7 +213,7 @@ def _reshape(op: Reshape, node: Apply, inputs: list[Any], report: Report) -> Any
 @perform.register
 def _fill(op: basic.Alloc, node: Apply, inputs: list[Any], report: Report) -> Any:
     x, *lengths = inputs
-    return np.broadcast_to(align(x, len(lengths)), (len(x), *map(fixed, lengths)))
+    return np.broadcast_to(align(x, len(lengths)), (len(x), *(int(fixed(n)) for n in lengths)))
 
 
 @perform.register

@@ -153,7 +153,7 @@ def _with_family(site: Site, family: Family, parameters: list[Variable]) -> Site
 
 
 def _with_gaps(site: Site, description: Description) -> Site:
-    """Missing entries of a MvNormal are unknowns that move its mean, with no density of their own."""
+    """A MvNormal's missing entries are unknowns with a flat prior that move its mean."""
     assert site.variable is not None
     node = site.variable.owner
     family, parameters = _family(node.inputs[0])

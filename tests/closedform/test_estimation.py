@@ -1,0 +1,135 @@
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from pytest import approx
+from scipy import optimize, special, stats
+
+import closedform as cf
+
+DATA = np.array([1.2, 2.7, 5.5, 6.4, 9.3, 12.8])
+
+
+def three(name, **options):
+    found = cf.estimates(**options)
+    return found.ml[name], found.map[name], found.bayes[name]
+
+
+@pytest.mark.parametrize(("a", "expected"), [(2, (0, 1 / 12, 1 / 7)), (1, (0, 0, 1 / 12))])
+def test_no_heads_in_ten(a, expected):
+    with pm.Model():
+        pm.Binomial("heads", 10, pm.Beta("p", a, a), observed=0)
+        assert three("p") == approx(expected)
+
+
+def test_a_deterministic_is_plugged_in_or_averaged():
+    with pm.Model():
+        coin = pm.Categorical("coin", [0.05, 0.25, 0.7])
+        bias = pm.Deterministic("bias", pt.as_tensor([0.1, 0.5, 0.9])[coin])
+        pm.Bernoulli("flips", bias, observed=[1, 0])
+        assert three("bias") == approx((0.5, 0.9, 0.68))
+
+
+def test_map_is_the_joint_mode_not_each_marginals():
+    with pm.Model():
+        first = pm.Bernoulli("first", 0.4)
+        pm.Categorical("second", pt.as_tensor([[0.5, 0.5], [1.0, 0.0]])[first])
+        assert cf.estimates().map == {"first": 1, "second": 0}
+
+
+def test_unknown_mean_and_variance():
+    with pm.Model():
+        variance = pm.InverseGamma("variance", 3, 2)
+        mu = pm.Normal("mu", 0, pt.sqrt(variance / 2))
+        pm.Normal("y", mu, pt.sqrt(variance), observed=DATA)
+        scale = 2 + (6 * DATA.var() + 2 * 6 / 8 * DATA.mean() ** 2) / 2
+        assert three("variance") == approx((DATA.var(), scale / (6 + 1.5), scale / 5))
+        assert three("mu") == approx((DATA.mean(), DATA.sum() / 8, DATA.sum() / 8))
+
+
+def test_a_search_works_on_the_original_scale():
+    with pm.Model():
+        pm.Poisson("y", pm.LogNormal("rate", 0, 1), observed=[3, 4])
+        ml, mode, _ = three("rate")
+    assert (ml, mode) == approx(
+        (3.5, optimize.brentq(lambda x: 6 - 2 * x - np.log(x), 1, 5)), rel=1e-5
+    )
+
+
+def test_a_search_reaches_the_boundary():
+    with pm.Model():
+        pm.Poisson("y", pm.HalfNormal("rate", 1), observed=[0, 0])
+        assert three("rate")[:2] == (0, 0)
+
+
+def test_logistic_regression_with_no_exact_posterior():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 5))
+    y = rng.random(200) < special.expit(x @ [1, -1, 0.5, 0, 2])
+    with pm.Model():
+        pm.Bernoulli("y", logit_p=x @ pm.Normal("beta", shape=5), observed=y)
+        ml, mode, mean = three("beta", random_seed=0)
+    np.testing.assert_allclose(x.T @ (y - special.expit(x @ ml)), 0, atol=1e-3)
+    np.testing.assert_allclose(x.T @ (y - special.expit(x @ mode)) - mode, 0, atol=1e-3)
+    np.testing.assert_allclose(mean, mode, atol=0.15)
+
+
+def centred():
+    theta = pm.Normal("x", 0, pm.HalfNormal("tau"), shape=6)
+    pm.Normal("y", theta, 3, observed=DATA)
+
+
+ABSENT = [
+    ("map", "unbounded", lambda: pm.Binomial("y", 10, pm.Beta("x", 0.5, 0.5), observed=0)),
+    ("map", "unbounded", centred),
+    ("map", "not identified", lambda: pm.Beta("x", 1, 1)),
+    ("ml", "not identified", lambda: pm.Beta("x", 2, 2)),
+    (
+        "ml",
+        "not identified",
+        lambda: pm.Normal("y", pm.Normal("x") + pm.Normal("b"), observed=DATA),
+    ),
+    (
+        "ml",
+        "not identified",
+        lambda: pm.Poisson("y", pm.LogNormal("x") * pm.LogNormal("b"), observed=4),
+    ),
+    ("ml", "not identified", lambda: pm.Normal("y", pm.Normal("x", 1, 3) ** 2, observed=9)),
+    (
+        "ml",
+        "not identified",
+        lambda: pm.Bernoulli("y", 0.25 + 0.5 * pm.Bernoulli("x", 0.2), observed=[0, 1]),
+    ),
+    ("ml", "unbounded", lambda: pm.Bernoulli("y", logit_p=pm.Normal("x") * DATA, observed=[1] * 6)),
+    ("ml", "unbounded", lambda: pm.Normal("y", pm.Normal("mu"), pm.HalfNormal("x"), observed=2)),
+    (
+        "ml",
+        "without limit",
+        lambda: pm.NormalMixture(
+            "y",
+            [0.5, 0.5],
+            mu=pt.stack([0, pm.Normal("mu")]),
+            sigma=pt.stack([5, pm.HalfNormal("x")]),
+            observed=DATA,
+        ),
+    ),
+    ("bayes", "heavy", lambda: pm.Cauchy("x", 0, 1)),
+]
+
+
+@pytest.mark.parametrize(("kind", "words", "build"), ABSENT)
+def test_none_comes_with_a_reason(kind, words, build):
+    with pm.Model():
+        build()
+        found = cf.estimates()
+    assert getattr(found, kind)["x"] is None
+    assert words in found.reasons[kind]["x"]
+    assert found.reasons[kind]["x"] in repr(found)
+
+
+def test_a_prediction_does_not_move_the_mode():
+    with pm.Model():
+        rate = pm.Gamma("rate", 2, 1)
+        pm.Poisson("y", rate, observed=4)
+        pm.Exponential("next_wait", rate)
+        assert three("rate") == approx((4, 5 / 2, stats.gamma.mean(6, 0, 1 / 2)))
