@@ -24,6 +24,7 @@ def naive_bayes(
     """Naive Bayes: given a row's class, each feature ~ Categorical(that class's table).
 
     The classes' shares and each table ~ Dirichlet(smoothing). Classes and levels are sorted.
+    The model observes the tallies, so its evidence is theirs and not that of the single rows.
     With no data: the species of 150 irises, with each measurement cut into three equal ranges.
 
     Parameters

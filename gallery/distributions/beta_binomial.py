@@ -17,6 +17,7 @@ A coin lands tails ten times out of ten. Is the chance of a head really zero?
 # :math:`m = a/(a+b)` and its variance :math:`m(1-m)/(a+b+1)`. For :math:`a, b > 1` its mode is
 # :math:`(a-1)/(a+b-2)`.
 
+# sphinx_gallery_thumbnail_number = 2
 import matplotlib.pyplot as plt
 import numpy as np
 from scipy.special import gamma

@@ -13,6 +13,7 @@ neither (Gelman et al., *Bayesian Data Analysis*). Was Bush really ahead?
 # :math:`\prod_k \theta_k^{\alpha_k - 1}`. As with the Beta, the update adds each count to its
 # :math:`\alpha_k`.
 
+# sphinx_gallery_thumbnail_number = 2
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd

@@ -15,6 +15,7 @@ Horses kicked 122 Prussian cavalrymen to death in ten corps over twenty years (v
 # .. math:: P(k \mid \lambda) = \frac{(\lambda t)^k e^{-\lambda t}}{k!} \qquad
 #           \lambda \mid D \sim \operatorname{Gamma}(\alpha + \sum k_i,\; \beta + \sum t_i)
 
+# sphinx_gallery_thumbnail_number = 2
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
