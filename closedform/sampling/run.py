@@ -1,11 +1,36 @@
-"""`sample`: draw, check, and try harder while the chains are poor."""
+"""`sample`: chooses a way to draw from the model, and says how it went."""
 
+import logging
 import warnings
+from collections.abc import Callable
+from math import ceil
+from numbers import Integral, Real
 
+import numpy as np
 import pymc as pm
 import xarray as xr
 
-from closedform.sampling.diagnostics import diagnose
+from closedform.errors import ImpossibleData
+from closedform.sampling.density import Density, ImproperPosterior
+from closedform.sampling.diagnostics import MIN_DRAWS
+from closedform.sampling.fallback import sample_by_pymc
+from closedform.sampling.independent import by_counting, by_summing
+from closedform.sampling.nuts import sample_by_nuts
+from closedform.sampling.points import Unsupported
+from closedform.sampling.report import Reporter
+from closedform.sampling.request import Request, Result
+from closedform.sampling.supports import OutOfReach, Support, supports
+from closedform.sampling.tree import as_tree
+
+DEFAULT_ESS = 400
+MAX_DRAWS = 10_000_000
+MAX_CHAINS = 256
+
+logger = logging.getLogger("closedform.sampling")
+
+
+class SamplingWarning(UserWarning):
+    """The draws are still poor after every attempt, and should not be trusted."""
 
 
 def sample(
@@ -13,26 +38,140 @@ def sample(
     *,
     draws: int = 1000,
     chains: int = 4,
-    random_seed: int | None = None,
+    random_seed: int | np.random.Generator | None = None,
     progressbar: bool | None = None,
-    min_ess: float = 400,
+    min_ess: float | None = None,
 ) -> xr.DataTree:
-    """Draw from the posterior of a PyMC model."""
+    """Draw from the posterior of any PyMC model, with no options to tune.
+
+    Continuous variables go to nutpie's NUTS, with discrete ones summed out and drawn again. An
+    all-discrete model gets independent draws. Poor chains are run again with more care, at most
+    three more times. The exact engine is never consulted.
+
+    Parameters
+    ----------
+    model : pm.Model, optional
+        By default, the enclosing ``with pm.Model()``. It is left unchanged.
+    draws, chains : int
+        The number of draws to return for each chain, and the number of chains.
+    random_seed : int or numpy.random.Generator, optional
+        The same seed gives the same draws on the same machine.
+    progressbar : bool, optional
+        False is silent but for warnings. By default, the diagnostics go to standard error, with
+        a progress bar in a terminal or a notebook.
+    min_ess : float, optional
+        The effective sample size to reach; `draws` is raised if it is too small for that. By
+        default 400, or a quarter of all draws if that is less.
+
+    Returns
+    -------
+    xarray.DataTree
+        ArviZ's groups. ``attrs["method"]`` says how the draws were made, and
+        ``attrs["exchangeable"]`` lists, as JSON, the variables whose mixture labels were aligned.
+
+    Raises
+    ------
+    ImpossibleData
+        If the variables are discrete and no state of them can give the data.
+
+    Warns
+    -----
+    SamplingWarning
+        If the draws are still poor. It says what is wrong and what to try.
+    """
+    if model is not None and not isinstance(model, pm.Model):
+        raise TypeError(f"model must be a pm.Model, not {type(model).__name__}")
     model = pm.modelcontext(model)
-    for factor in (1, 4):
-        tree = pm.sample(
-            draws * factor,
-            chains=chains,
-            random_seed=random_seed,
-            quiet=not progressbar,
-            progressbar=bool(progressbar),
-            compute_convergence_checks=False,
-            model=model,
-        )
-        health = diagnose(tree, [rv.name for rv in model.free_RVs])
-        if health.ess_bulk >= min_ess:
-            break
-    if health.problems:
-        warnings.warn(str(health), stacklevel=2)
-    tree.attrs.update(method="pm.sample", exchangeable="{}")
-    return tree
+    if not model.free_RVs:
+        raise ValueError("The model has no free variables, so there is nothing to sample.")
+    request = _request(draws, chains, min_ess, random_seed, progressbar)
+    try:
+        result = _sample_rewritten(model, request)
+    except (ImpossibleData, ImproperPosterior):
+        raise
+    except Exception as error:
+        # Any graph can be handed in, and PyMC takes those that no rewrite here can.
+        logger.debug("Sampling the untouched model", exc_info=True)
+        reason = str(error) if isinstance(error, Unsupported) else "it could not be rewritten"
+        result = None
+    if result is None:
+        result = sample_by_pymc(model, request)
+        result.method += f" on the untouched model ({reason})"
+    _report(result, request)
+    return as_tree(model, result, request)
+
+
+def _request(
+    draws: int,
+    chains: int,
+    min_ess: float | None,
+    random_seed: int | np.random.Generator | None,
+    progressbar: bool | None,
+) -> Request:
+    for name, value, least in (("draws", draws, MIN_DRAWS), ("chains", chains, 1)):
+        if not isinstance(value, Integral) or value < least:
+            raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if min_ess is None:
+        min_ess = min(DEFAULT_ESS, draws * chains / 4)
+    if not isinstance(min_ess, Real) or not 0 <= min_ess <= MAX_DRAWS / 2:
+        raise ValueError(f"min_ess must be a number from 0 to {MAX_DRAWS // 2:,}, not {min_ess!r}")
+    draws = max(draws, ceil(2 * min_ess / chains))
+    if chains > MAX_CHAINS or draws * chains > MAX_DRAWS:
+        raise ValueError(f"The limit is {MAX_CHAINS} chains and {MAX_DRAWS:,} draws in all.")
+    generator = np.random.default_rng(random_seed)
+    return Request(int(draws), int(chains), float(min_ess), generator, Reporter(progressbar))
+
+
+def _sample_rewritten(model: pm.Model, request: Request) -> Result:
+    density = Density(model)
+    if not density.informed:
+        if density.log_density(density.at({}))[0] == -np.inf:
+            raise ImpossibleData("The observed data have probability zero under the model.")
+        result = Result({}, "independent draws (simulated from the prior)")
+    elif all(map(density.is_discrete, density.informed)):
+        result = _sample_discrete(density, request)
+    else:
+        result = _within_reach(density, lambda found: sample_by_nuts(density, found, request))
+    result.values = density.complete(result.values, request.count, request.generator)
+    return result
+
+
+def _sample_discrete(density: Density, request: Request) -> Result:
+    try:
+        return by_counting(density, request)
+    except Unsupported:
+        logger.debug("Summing instead of counting", exc_info=True)
+    try:
+        return _within_reach(density, lambda found: by_summing(density, found, request))
+    except Unsupported:
+        return by_counting(density, request, last_resort=True)
+
+
+def _within_reach(density: Density, attempt: Callable[[dict[str, Support]], Result]) -> Result:
+    """Widen the windows on unbounded discrete variables until the draws stay clear of the edges."""
+    if not any(map(density.is_discrete, density.informed)):
+        return attempt({})
+    start = density.initial()
+    for reach in (4**power for power in range(10)):
+        found = supports(density, start, reach)
+        try:
+            result = attempt(found)
+        except OutOfReach:
+            continue
+        if all(support.contains(result.values[name]) for name, support in found.items()):
+            return result
+    raise Unsupported("an unbounded discrete variable has too long a tail")
+
+
+def _report(result: Result, request: Request) -> None:
+    health = result.health
+    summary = f"{request.chains} x {request.draws} draws by {result.method}"
+    request.reporter.say(f"{summary}: {health}." if health else f"{summary}.")
+    if health is None:
+        return
+    problems = health.problems
+    if not problems and health.ess_bulk < request.min_ess:
+        problems = [f"the bulk ESS is {health.ess_bulk:.0f}, short of {request.min_ess:.0f}"]
+    if problems:
+        message = f"The draws may be wrong: {'; '.join(problems)}. {result.advice}"
+        warnings.warn(message, SamplingWarning, stacklevel=3)

@@ -1,0 +1,194 @@
+"""Splits a log density into the part that NUTS recomputes and the numbers that feed it.
+
+The first part is all that gets compiled. It holds no data, no prior's parameter and no length,
+so that its fingerprint is the same for a model built again with other numbers.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.op import HasInnerGraph, Op
+from pytensor.graph.traversal import toposort
+from pytensor.scalar import Cast, ScalarType
+from pytensor.tensor.basic import Alloc, AllocEmpty
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.shape import Reshape, SpecifyShape
+from pytensor.tensor.type import TensorType
+
+from closedform.sampling.points import Points, Unsupported, dependents, rebuilt
+
+# PyTensor's rewrites for speed and stability look for these, as in x**2 and log(1 - sigmoid(x)).
+LITERALS = (0, 1, -1, 2, -2, 0.5, -0.5, np.inf, -np.inf)
+
+
+class Program:
+    """A scalar expression, with all that does not depend on `free` worked out in advance.
+
+    Parameters
+    ----------
+    output, free, settings
+        The expression, the inputs to differentiate by, and inputs that may be changed later.
+    points
+        An evaluator at one point.
+
+    Attributes
+    ----------
+    inputs, arrays
+        The settings and the constant parts of the graph, and their values.
+    lengths
+        The constant parts that give the shape of an array.
+    """
+
+    def __init__(
+        self,
+        output: Variable,
+        free: Sequence[Variable],
+        settings: Sequence[Variable],
+        points: Points,
+    ) -> None:
+        self.output, self.free = output, list(free)
+        self.shapes = [points(x).shape[1:] for x in free]
+        varying = dependents([output], [*free, *settings])
+        if output not in varying:
+            raise Unsupported("the density is constant")
+        fixed = {x for v in varying if v.owner for x in v.owner.inputs if x not in varying}
+        self.nodes = [n for n in toposort([output], blockers=fixed) if n.outputs[0] in varying]
+        self.inputs = list(settings)
+        self.literals: dict[Variable, Variable] = {}
+        self.lengths: set[Variable] = set()
+        seen = set(varying)
+        for node in self.nodes:
+            for position, variable in enumerate(_used(node)):
+                if variable not in seen:
+                    seen.add(variable)
+                    self._sort(variable, points, _is_length(node, position))
+        self.arrays = [points(x)[0, ...] for x in self.inputs]
+
+    def _sort(self, variable: Variable, points: Points, is_length: bool) -> None:
+        if not isinstance(variable.type, TensorType | ScalarType):
+            if not isinstance(variable, Constant):
+                raise Unsupported(f"{variable} is not a number")
+            self.literals[variable] = variable
+            return
+        value = points(variable)[0]
+        # A length of 1 decides whether an axis broadcasts, which the compiler has to know.
+        if (is_length and np.isin(value, (1, -1)).any()) or _is_literal(variable):
+            data = np.asarray(value, dtype=variable.type.dtype)
+            self.literals[variable] = variable.type.make_constant(data[()])
+        else:
+            self.inputs.append(variable)
+            if is_length:
+                self.lengths.add(variable)
+
+    def fingerprint(self) -> tuple[str, bool]:
+        """A hash of the structure, and whether it means the same in another process."""
+        describer = _Describer()
+        labels = {x: describer.constant(literal) for x, literal in self.literals.items()}
+        text = describer.graph(self.free + self.inputs, self.nodes, [self.output], labels)
+        return hashlib.sha256(text.encode()).hexdigest(), describer.portable
+
+    def general(self) -> tuple[list[Variable], list[Variable], Variable]:
+        """The graph again, for arrays of any length: its free inputs, other inputs and output."""
+        memo = dict(self.literals)
+        arguments = []
+        for variable in self.free + self.inputs:
+            kind, pattern = _signature(variable)
+            argument = pt.tensor(dtype=kind, shape=[1 if flag else None for flag in pattern])
+            arguments.append(argument)
+            is_scalar = isinstance(variable.type, ScalarType)
+            memo[variable] = pt.scalar_from_tensor(argument) if is_scalar else argument
+        for node in self.nodes:
+            inputs = [memo[x] for x in _used(node)]
+            same = isinstance(node.op, SpecifyShape)
+            outputs = inputs if same else rebuilt(node, inputs)
+            for old, new in zip(node.outputs, outputs, strict=True):
+                pairs = zip(_signature(old)[1], _signature(new)[1], strict=True)
+                lost = [axis for axis, (before, now) in enumerate(pairs) if before and not now]
+                memo[old] = pt.specify_broadcastable(new, *lost) if lost else new
+        return arguments[: len(self.free)], arguments[len(self.free) :], memo[self.output]
+
+    def signatures(self) -> list[tuple[str, int]]:
+        """The dtype and number of axes of each free and other input."""
+        return [(kind, len(pattern)) for kind, pattern in map(_signature, self.free + self.inputs)]
+
+
+def _used(node: Apply) -> list[Variable]:
+    return node.inputs[:1] if isinstance(node.op, SpecifyShape) else node.inputs
+
+
+def _is_length(node: Apply, position: int) -> bool:
+    return isinstance(node.op, AllocEmpty) or (
+        position > 0 and isinstance(node.op, Alloc | Reshape)
+    )
+
+
+def _is_literal(variable: Variable) -> bool:
+    while variable.owner and (
+        isinstance(variable.owner.op, DimShuffle)
+        or isinstance(getattr(variable.owner.op, "scalar_op", None), Cast)
+    ):
+        variable = variable.owner.inputs[0]
+    return isinstance(variable, Constant) and np.size(variable.data) == 1 and (
+        np.ravel(variable.data)[0] in LITERALS
+    )  # fmt: skip
+
+
+def _signature(variable: Variable) -> tuple[str, tuple[bool, ...]]:
+    kind = np.dtype(getattr(variable.type, "dtype", object)).kind
+    dtype = {"f": "float64", "i": "int64", "u": "int64", "b": "bool"}.get(kind, "other")
+    return dtype, getattr(variable.type, "broadcastable", ())
+
+
+class _Describer:
+    """Writes a graph as text that two graphs share only if they compute the same thing."""
+
+    def __init__(self) -> None:
+        self.portable = True
+
+    def graph(
+        self,
+        inputs: Sequence[Variable],
+        nodes: Sequence[Apply],
+        outputs: Sequence[Variable],
+        labels: dict[Variable, str],
+    ) -> str:
+        def label(variable: Variable) -> str:
+            return labels[variable] if variable in labels else self.constant(variable)
+
+        labels.update((x, f"input{position}") for position, x in enumerate(inputs))
+        lines = [str([_signature(x) for x in inputs])]
+        for step, node in enumerate(nodes):
+            types = [_signature(x) for x in node.outputs]
+            lines.append(f"{self.thing(node.op)} {[label(x) for x in _used(node)]} {types}")
+            labels.update((x, f"{step}.{index}") for index, x in enumerate(node.outputs))
+        return "\n".join([*lines, str([label(x) for x in outputs])])
+
+    def constant(self, constant: Variable) -> str:
+        return f"{constant.type}{self.thing(constant.data)}"
+
+    def thing(self, thing: Any) -> str:
+        if isinstance(thing, np.ndarray):
+            return f"{thing.dtype}{thing.shape}{thing.tobytes().hex()}"
+        if isinstance(thing, tuple | list):
+            return str([self.thing(item) for item in thing])
+        if not isinstance(thing, Op):
+            text = repr(thing)
+            self.portable &= " at 0x" not in text
+            return text
+        kind = type(thing)
+        name = f"{kind.__module__}.{kind.__qualname__}"
+        if not name.startswith(("pytensor.", "pymc.")) or kind.__name__ == "FromFunctionOp":
+            # A user's operation may be edited between two runs, and its name stay the same.
+            self.portable = False
+            return f"{name} {id(thing)}"
+        properties = [getattr(thing, x) for x in getattr(thing, "__props__", ())]
+        text = f"{name} {thing} {self.thing(properties)}"
+        if isinstance(thing, HasInnerGraph):
+            inputs, outputs = thing.inner_inputs, thing.inner_outputs
+            text += str([x.type for x in inputs]) + self.thing(getattr(thing, "info", None))
+            text += self.graph(inputs, list(toposort(outputs)), outputs, {})
+        return text
