@@ -52,7 +52,7 @@ class Integrand:
         return values
 
     def slices(self, count: int, extra_cost: int = 0) -> Iterator[slice]:
-        step = max(4 * limits.CHUNK // (self.cost + extra_cost), 1)
+        step = max(limits.CHUNK // (self.cost + extra_cost), 1)
         return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
     def require_work(self, nodes: float) -> None:

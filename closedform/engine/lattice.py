@@ -20,6 +20,8 @@ from closedform.errors import NoClosedForm
 AIM = (1e-8, 2e-6, 2e-5)
 TOLERANCE = 5e-5
 MAX_NODES = 600_000
+# A lattice that serves only for a CDF may be this rough, by the same cautious estimate.
+_CDF_TOLERANCE = 1e-3
 
 # The change of variables is close to linear for this many widths around a peak.
 _CORE = 3.0
@@ -218,7 +220,7 @@ class Lattice:
         nodes = len(self.nodes) * 2 ** int(axes.sum())
         return nodes < 60_000 and nodes * self.integrand.state_count * self.integrand.cost < 3e7
 
-    def converge(self) -> None:
+    def converge(self, *, for_cdf: bool = False) -> None:
         """Refine until the mass, the means and the variances have settled, and set `error`."""
         while True:
             if not self.leak(self.weights) < TOLERANCE / 2:
@@ -232,6 +234,8 @@ class Lattice:
                 errors.sum() + self.leak(terms).max() + 1e-12 + 1e-15 * abs(self.log_integral)
             )
             rough = errors > AIM[self.size - 1] / self.size
+            if for_cdf and errors.sum() < _CDF_TOLERANCE:
+                return
             if errors.sum() < TOLERANCE and not (rough.any() and self.affordable(rough)):
                 return
             self.refine(errors > errors.max() / 10)

@@ -86,7 +86,9 @@ class Evaluator:
             elif isinstance(variable.type, RandomType):
                 constants[variable] = None
             elif isinstance(variable, Constant):
-                constants[variable] = None if variable.data is None else widen(variable.data)[None]
+                # A copy: PyTensor later makes its data read-only, and NumPy trips over a stale view.
+                data = variable.data
+                constants[variable] = None if data is None else widen(np.array(data))[None]
             elif node is None:
                 raise NoClosedForm(f"the model uses {variable}, which is none of its variables")
             elif waiting := [x for x in _needed(node) if x not in constants and x not in memo]:

@@ -106,7 +106,12 @@ def _sites(
     data = description.constants[variable][0] if variable in description.constants else None
     if data is None:
         _check_transform(variable, model.rvs_to_transforms.get(variable))
-    shape = description.shape(variable) if data is None else data.shape
+    try:
+        shape = description.shape(variable) if data is None else data.shape
+    except NoClosedForm as refusal:
+        raise NoClosedForm(
+            f"'{name}' is a {kind.removesuffix('RV')}, which has no rule"
+        ) from refusal
     discrete = not variable.type.dtype.startswith("float")
     site = Site(name, OTHER, [], shape, discrete, data, variable=variable)
 

@@ -140,3 +140,12 @@ def test_an_endless_mixture_lists_its_states():
         new = cf.exact().predictive("y")
     assert len(new.states()) < 100
     assert new.pmf(new.states()).sum() == approx(1, abs=1e-11)
+
+
+def test_a_posterior_outlives_pymcs_use_of_the_model():
+    with pm.Model() as model:
+        pm.OrderedProbit("y", pm.Normal("x"), [-1, 1.0], observed=[0, 1, 2])
+    posterior = cf.exact(model)
+    model.compile_logp(mode="FAST_COMPILE")
+    assert posterior["x"].median() == approx(0, abs=1e-4)
+    assert posterior.predictive("y").mean() == approx(1)
