@@ -75,4 +75,5 @@ def change_point(
         late = pm.Gamma("late_rate", shape, rate)
         pm.Poisson("counts", pm.math.switch(period < switch, early, late), observed=counts)
         pm.Deterministic("change_time", pt.constant(times)[switch])
+    model.auxiliary = ["switch"]  # change_time says the same, so the command prints only that
     return model

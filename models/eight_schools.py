@@ -74,4 +74,5 @@ def eight_schools(
             z = pm.Normal("z", 0, 1, dims="group")
             theta = pm.Deterministic("theta", mu + tau * z, dims="group")
         pm.Normal("effects", theta, errors, observed=effects, dims="group")
+    model.auxiliary = ["z"]  # only a means to theta, so the command does not print it
     return model

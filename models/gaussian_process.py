@@ -78,7 +78,8 @@ def gaussian_process(
         z = pm.Normal("z", 0, 1, shape=root.shape[1])
         pm.Deterministic("f", mean + pm.math.dot(root[len(x) :], z), dims="x_new")
         pm.Normal("y", mean + pm.math.dot(root[: len(x)], z), known["noise"], observed=y)
-    model.settings = known | {"mean": mean}  # for the record: they cannot be read from the root
+    # For the command's output: what the root hides, and what is only a means to f.
+    model.settings, model.auxiliary = known | {"mean": mean}, ["z"]
     return model
 
 

@@ -6,6 +6,7 @@ seconds to load.
 
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 
 from gallery.cli.errors import BAD_INPUT, BadInput
@@ -33,3 +34,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nbayes-gallery: interrupted", file=sys.stderr)
         return 130
+    except Exception:
+        traceback.print_exc()
+        return BAD_INPUT  # Python's own status of 1 would read as "disagree"

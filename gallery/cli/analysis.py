@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 import closedform as cf
+from gallery.cli.display import Display, arrange
 from gallery.cli.notation import describe
 
 
@@ -27,6 +28,7 @@ class Result:
     refusal: str | None = None
     exact_table: pd.DataFrame | None = None
     comparison: Any = None
+    display: Display | None = None
 
     @property
     def title(self) -> str:
@@ -75,7 +77,8 @@ def analyse(
             if options.method == "both" and result.comparison.refusal:
                 result.refusal = result.comparison.refusal.reason
         if result.posterior is not None:
-            result.exact_table = pd.DataFrame(result.posterior.summary())
+            result.exact_table = result.posterior.summary()
+        result.display = arrange(model, result.posterior, result.comparison)
     except cf.NoClosedForm as refusal:
         result.error = f"no exact answer: {refusal.reason}. Leave out --method exact to sample it"
     except Exception as error:  # any model may come in, and the next file is still to be checked

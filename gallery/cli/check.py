@@ -4,7 +4,6 @@ import argparse
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from gallery.cli import output, usercode
 from gallery.cli.analysis import Result, analyse
@@ -50,25 +49,13 @@ def _files(path: Path) -> list[Path]:
 def _check(file: Path, named: bool, options: argparse.Namespace) -> Iterator[Result]:
     """Yield a result for each of the file's models, or one that says why there is none."""
     try:
-        models, names = usercode.run(file, options.timeout)
+        models = usercode.run(file, options.timeout)
         if not models and named:
             raise BadInput(f"{file} makes no PyMC model; write `with pm.Model() as model:`")
-        claim = _claim(file, models, names)
     except BadInput as error:
         yield Result(None, file, error=str(error))
         return
     if not models:  # in a folder, most likely a module that the others import
         print(f"Skipped {file}: it makes no PyMC model.\n")
-    for name, model in models.items():
-        is_claimed = name == "model" or len(models) == 1
-        yield analyse(model, options, name=name, file=file, claim=claim if is_claimed else None)
-
-
-def _claim(file: Path, models: dict[str, Any], names: dict[str, Any]) -> dict[str, Any] | None:
-    """Return the file's own answer: its dict `claim`, which is about its `model`."""
-    claim = names.get("claim")
-    if not isinstance(claim, dict) or not claim:
-        return None
-    if len(models) > 1 and "model" not in models:
-        raise BadInput(f"{file} has a claim and several models: name the one it is about `model`")
-    return claim
+    for name, (model, claim) in models.items():
+        yield analyse(model, options, name=name, file=file, claim=claim)

@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import sys
 from typing import Any
 
 from closedform.checks import InputError
@@ -45,7 +44,6 @@ def fit_command(options: argparse.Namespace) -> int:
             raise BadInput(result.error)
         result.notes = notes
         output.show(result, options)
-    sys.stdout.flush()
     return output.finish([result], options, as_list=False)
 
 

@@ -133,7 +133,8 @@ def _numbers(values: Any) -> str:
         return str(values)
     if array.size == 1:
         value = array.item()
-        return f"{value:.15g}" if 1e5 < abs(value) < 1e15 else f"{value:.6g}"
+        # A mean of 1e9 may matter to its last digit.
+        return f"{value:.15g}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
     if array.size > 12:
         return f"[{' x '.join(f'{size:,}' for size in array.shape)} values]"
     return f"[{', '.join(map(_numbers, array))}]"

@@ -45,39 +45,14 @@ def show(result: "Result", options: argparse.Namespace) -> None:
     if options.json:
         return
     sections = [[f"== {result.title} ==", *(f"  {line}" for line in result.notation)]]
-    if result.error:
+    if result.display is None:
         sections.append([f"Error: {result.error}"])
     else:
-        sections += [exact_lines(result), [table_text(result)]]
+        sections += [result.display.exact, [result.display.text]]
         if result.sampled:
             sections[-1].append(f"Seed: {result.seed}")
     print(*("\n".join(lines) for lines in sections if any(lines)), sep="\n\n", end="\n\n")
     sys.stdout.flush()
-
-
-def exact_lines(result: "Result") -> list[str]:
-    """Return the named marginals and the evidence. The verdict says why if there are none."""
-    if result.posterior is None:
-        return []
-    lines = [f"Exact posterior ({result.posterior.method})"]
-    lines += [f"  {name} ~ {form}" for name, form in _forms(result).items()]
-    if (evidence := result.posterior.log_evidence) is not None:
-        lines.append(f"  log evidence = {evidence:.10g}")
-    return lines
-
-
-def table_text(result: "Result") -> str:
-    """Return the summary, with the verdict if there is one."""
-    from closedform.verdict.tables import for_display
-
-    if result.comparison is not None:
-        text = str(result.comparison)
-    elif result.exact_table is not None and len(result.exact_table):
-        shown, note = for_display(result.exact_table)
-        text = "\n".join([shown.to_string(), *note])
-    else:
-        text = ""
-    return text.replace("; .table has them all", "; --json has them all")
 
 
 def finish(results: list["Result"], options: argparse.Namespace, *, as_list: bool) -> int:
@@ -126,13 +101,6 @@ def _save(results: list["Result"], target: Path) -> None:
         raise BadInput(f"the draws cannot be written as NetCDF: {error}") from None
 
 
-def _forms(result: "Result") -> dict[str, str]:
-    """Return texts such as Beta(5, 9) for the variables that have a short one."""
-    marginals = {name: result.posterior[name] for name in result.posterior.variables}
-    forms = {name: str(each) for name, each in marginals.items() if each.family}
-    return {name: form for name, form in forms.items() if len(form) < 200 and "\n" not in form}
-
-
 def _record(result: "Result") -> dict[str, Any]:
     """Return the JSON record. Its values are exact where there are such, and else sampled."""
     record: dict[str, Any] = {
@@ -143,17 +111,17 @@ def _record(result: "Result") -> dict[str, Any]:
         "verdict": result.verdict,
         "reason": result.error or (result.comparison and result.comparison.reason),
     }
-    if result.error:
+    if result.display is None:
         return record
     variables = record["variables"]
     if result.exact_table is not None:
-        for label, row in result.exact_table[SUMMARY].iterrows():
-            variables[label] = {**row, "source": "exact"}
+        for label, row in result.exact_table.iterrows():
+            variables[label] = {**row, "source": row.get("source", "exact")}
         record["log_evidence"] = result.posterior.log_evidence
         record["exact"] = {
             "method": result.posterior.method,
             "error": result.posterior.error,
-            "posterior": _forms(result),
+            "posterior": result.display.forms,
         }
     if result.sampled:
         columns = [*SUMMARY, "ess_bulk", "ess_tail", "r_hat"]

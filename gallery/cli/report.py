@@ -7,6 +7,7 @@ import platform
 import shlex
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,7 @@ import matplotlib.pyplot as plt
 
 import closedform as cf
 from closedform import plots
-from closedform.verdict.tables import for_display
 from gallery.cli.analysis import Result
-from gallery.cli.output import exact_lines
 
 PACKAGES = ("bayes-gallery", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy")
 
@@ -29,31 +28,32 @@ def render(results: list[Result], options: argparse.Namespace) -> str:
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     seed = [] if "--seed" in options.words else ["--seed", str(options.seed)]
     return template.render(
-        sections=[(result, {} if result.error else _parts(result)) for result in results],
+        sections=[(each, each.display and _parts(each, each.display.names)) for each in results],
         command=shlex.join(["bayes-gallery", *options.words, *seed]),
         versions={"Python": platform.python_version()} | {name: version(name) for name in PACKAGES},
     )
 
 
-def _parts(result: Result) -> dict[str, Any]:
-    """Return what the page shows of one model, beyond the result's own fields."""
+def _parts(result: Result, names: list[str]) -> dict[str, Any]:
+    """Return what the page shows of one model's variables, beyond what the terminal does."""
     model, posterior, comparison = result.model, result.posterior, result.comparison
-    table, rows_note = for_display(comparison.table if comparison else result.exact_table)
-    sampled = result.draws if result.sampled else None
+
+    def estimates() -> str:
+        found = cf.estimates(model, draws=result.draws if result.sampled else None)
+        return str(replace(found, labels={k: v for k, v in found.labels.items() if k in names}))
+
+    def figure() -> Any:
+        chosen = names if hasattr(model, "auxiliary") else None
+        return comparison.plot(chosen) if comparison else plots.plot_posterior(posterior, chosen)
+
+    def predictive() -> Any:
+        return plots.plot_predictive_check(model, result.draws, random_seed=result.seed)
+
     return {
-        "table": table,
-        "rows_note": " ".join(rows_note).replace("; .table has them all", ""),
-        "exact": exact_lines(result),
         "steps": _attempt(lambda: str(posterior.explain())) if posterior is not None else None,
-        "estimates": _attempt(lambda: str(cf.estimates(model, draws=sampled))),
-        "figure": _attempt(
-            lambda: _picture(comparison.plot() if comparison else plots.plot_posterior(posterior))
-        ),
-        "predictive": _attempt(
-            lambda: _picture(
-                plots.plot_predictive_check(model, result.draws, random_seed=result.seed)
-            )
-        ),
+        "estimates": _attempt(estimates),
+        "figure": _attempt(lambda: _picture(figure())),
+        "predictive": _attempt(lambda: _picture(predictive())),
     }
 
 
@@ -69,6 +69,6 @@ def _attempt(make: Callable[[], str]) -> dict[str, str]:
 def _picture(figure: Any) -> str:
     """Return the figure as a data URL. A PNG, unlike an SVG, cannot hold markup."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130, bbox_inches="tight")
+    figure.savefig(buffer, format="png", dpi=144, bbox_inches="tight")
     plt.close(figure)
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

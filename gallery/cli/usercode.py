@@ -1,34 +1,30 @@
-"""Run a user's script or notebook, and collect the PyMC models that it makes."""
+"""Run a user's script or notebook as Python would, and leave no trace of it."""
 
-import _thread
 import importlib.util
-import inspect
 import io
 import json
 import linecache
 import os
 import re
+import signal
 import sys
-import threading
 import traceback
 import types
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
 from importlib.machinery import ModuleSpec
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import pymc as pm
-
 from gallery.cli import factories
+from gallery.cli.discovery import Found, Witness
 from gallery.cli.errors import BadInput
 
 
-def run(path: Path, timeout: int) -> tuple[dict[str, pm.Model], dict[str, Any]]:
-    """Run the file as ``__main__`` in its own folder; return its models by name, and its globals.
+def run(path: Path, timeout: int) -> Found:
+    """Run the file as ``__main__`` in its own folder; return its models and claims by name.
 
     Raises
     ------
@@ -37,19 +33,20 @@ def run(path: Path, timeout: int) -> tuple[dict[str, pm.Model], dict[str, Any]]:
     """
     full, main = path.resolve(), types.ModuleType("__main__")
     main.__file__ = str(full)
-    pieces = _pieces(full, path)
+    pieces, witness = _pieces(full, path), Witness()
     try:
-        with _own_imports(full.parent), _as_script(main), _time_limit(timeout), _made() as made:
+        with _own_imports(full.parent), _as_script(main), _time_limit(timeout), witness.watching():
             try:
                 for name, source in pieces.items():
                     exec(compile(source, name, "exec"), vars(main))
             except SystemExit as stop:
                 if stop.code:
                     raise
-            models = _named(vars(main), made) or _from_functions(vars(main))
-    except (Exception, SystemExit) as error:
+            return witness.found(vars(main))
+    except BadInput:
+        raise
+    except (Exception, SystemExit, OutOfTime) as error:
         raise BadInput(_point_at(error, path, full)) from None
-    return models, vars(main)
 
 
 def _pieces(full: Path, path: Path) -> dict[str, str | bytes]:
@@ -75,54 +72,6 @@ def _pieces(full: Path, path: Path) -> dict[str, str | bytes]:
         pieces[name] = re.sub(r"^([ \t]*)(%%?|!)[a-z].*", r"\1pass", source, flags=re.MULTILINE)
         linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     return pieces
-
-
-def _named(names: dict[str, Any], made: list[tuple[int, pm.Model]]) -> dict[str, pm.Model]:
-    """Name the models by their variables, and the others by the line that made them."""
-    candidates = list(names.items())
-    for name, value in names.items():
-        if isinstance(value, dict | list | tuple) and not name.startswith("__"):
-            items = value.items() if isinstance(value, dict) else enumerate(value)
-            candidates += [(f"{name}[{k!r}]", v) for k, v in items if isinstance(v, pm.Model)]
-    for count, (line, model) in enumerate(made, start=1):
-        candidates.append((f"model {count} (line {line})", model))
-    found: dict[int, tuple[str, pm.Model]] = {}
-    for name, value in candidates:
-        if isinstance(value, pm.Model) and value.parent is None and value.basic_RVs:
-            found.setdefault(id(value), (name, value))
-    return dict(found.values())
-
-
-def _from_functions(names: dict[str, Any]) -> dict[str, pm.Model]:
-    """Call the file's own factories: functions that need no argument and mention ``Model``."""
-    models = {}
-    for name, value in list(names.items()):
-        if inspect.isfunction(value) and value.__globals__ is names:
-            parameters = inspect.signature(value).parameters.values()
-            needs_none = all(each.default is not each.empty for each in parameters)
-            if needs_none and "Model" in value.__code__.co_names:
-                models[f"{name}()"] = value()
-    return _named(models, [])
-
-
-@contextmanager
-def _made() -> Iterator[list[tuple[int, pm.Model]]]:
-    """Record the models that the user's code makes, which a variable may not hold in the end."""
-    made: list[tuple[int, pm.Model]] = []
-    original = pm.Model.__init__
-
-    def record(model: pm.Model, /, *arguments: Any, **keywords: Any) -> None:
-        original(model, *arguments, **keywords)
-        stack = traceback.walk_stack(sys._getframe(2))  # above PyMC's own call of __init__
-        named = ((frame.f_globals.get("__name__", ""), line) for frame, line in stack)
-        callers = list(takewhile(lambda caller: caller[0] != __name__, named))
-        # Libraries make copies for their own use, and an imported file's models are its own.
-        packages = {module.partition(".")[0] for module, _ in callers}
-        if "__main__" in packages and not packages & {"closedform", "pymc", "importlib"}:
-            made.append((callers[-1][1], model))
-
-    with patch.object(pm.Model, "__init__", record):
-        yield made
 
 
 class _OwnModels:
@@ -199,27 +148,27 @@ def _close_figures() -> None:
         pyplot.close("all")
 
 
+class OutOfTime(BaseException):
+    """Not an Exception, so that the user's own ``except Exception`` does not swallow it."""
+
+
 @contextmanager
 def _time_limit(seconds: int) -> Iterator[None]:
     """Interrupt the code after `seconds`, so that an endless loop does not hold up a folder."""
-    expired = threading.Event()
+    if sys.platform == "win32":  # it has no alarm signal
+        yield
+        return
 
-    def expire() -> None:
-        expired.set()
-        _thread.interrupt_main()
+    def expire(*_: Any) -> None:
+        raise OutOfTime(f"still running after {seconds} s; --timeout allows more")
 
-    timer = threading.Timer(seconds, expire)
-    timer.daemon = True
-    timer.start()
+    before = signal.signal(signal.SIGALRM, expire)
+    signal.alarm(min(seconds, 2**31 - 1))
     try:
         yield
-    except KeyboardInterrupt as stop:
-        if not expired.is_set():
-            raise
-        error = TimeoutError(f"still running after {seconds} s; --timeout allows more")
-        raise error.with_traceback(stop.__traceback__) from None
     finally:
-        timer.cancel()
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, before)
 
 
 def _point_at(error: BaseException, path: Path, full: Path) -> str:

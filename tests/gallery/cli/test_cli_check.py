@@ -57,8 +57,8 @@ def test_every_new_file_builds_its_model_beside_a_models_py(command, name):
     write(
         "hw1.py", Path("hw1.py").read_text().replace("print(cf.compare(model, claim=claim))", "1")
     )
-    models, _ = usercode.run(Path("hw1.py"), timeout=600)
-    assert list(models["model"].named_vars) == list(factories.find(name).load()().named_vars)
+    models = usercode.run(Path("hw1.py"), timeout=600)
+    assert list(models["model"][0].named_vars) == list(factories.find(name).load()().named_vars)
 
 
 def test_new_never_overwrites(command):
@@ -123,7 +123,7 @@ def test_chains_that_stay_apart_are_inconclusive(command, monkeypatch, method):
         (COIN + "coin('many')", "a.py, line 6: pm.Binomial("),
         ("import sys\nsys.exit(4)", "a.py, line 2: sys.exit(4)"),
         ("input()", "EOFError"),
-        ("while True:\n    pass", "still running after 2 s"),
+        ("import time\nwhile True:\n    time.sleep(100)", "still running after 2 s"),
         ("x = 1", "makes no PyMC model"),
         (COIN + "model = coin()\nclaim = {'q': stats.beta(1, 1)}", "q"),
     ],
@@ -163,3 +163,28 @@ def test_each_student_has_their_own_modules_and_files(command):
     second = az.from_netcdf("all.nc")["model_2"]
     assert second.attrs["model"] == f"{Path('second/hw.py')}: m"
     assert float(second.posterior["p"].mean()) == pytest.approx(4 / 24, abs=0.005)
+
+
+def test_values_from_draws_are_not_called_exact(command):
+    write(
+        "hw1.py", COIN + "with coin() as m:\n    pm.Deterministic('wave', pm.math.sin(9 * m['p']))"
+    )
+    variables = command(f"check hw1.py {EXACT}").json[0]["variables"]
+    assert [row["source"] for row in variables.values()] == ["exact", "independent draws"]
+    assert "not exact: wave" in command("check hw1.py --method exact").out
+
+
+def test_a_claim_inside_a_call_is_judged_too(command):
+    write(
+        "hw1.py",
+        COIN + "import closedform as cf\na, b = coin(3), coin(4)\n"
+        "for each in (a, b):\n    cf.compare(each, claim={'p': stats.beta(5, 9)})",
+    )
+    outcome = command(f"check hw1.py {EXACT}")
+    assert [result["verdict"] for result in outcome.json] == ["agree", "disagree"]
+    assert outcome.status == 1
+
+
+def test_a_claim_that_could_be_about_two_models_is_refused(command):
+    write("hw1.py", COIN + "a, b = coin(3), coin(4)\nclaim = {'p': stats.beta(5, 9)}")
+    assert "several models" in command(f"check hw1.py {EXACT}").json[0]["reason"]

@@ -161,3 +161,12 @@ def test_other_files_are_not_overwritten(command, option):
     Path("hw1.py").write_text("mine")
     assert "would overwrite hw1.py" in command(f"{COIN} {option} hw1.py").err
     assert Path("hw1.py").read_text() == "mine"
+
+
+@pytest.mark.parametrize("method", ["exact", "both"])
+def test_auxiliary_variables_are_only_in_the_json(command, method):
+    line = f"fit gaussian-process --method {method} --seed 1"
+    text = command(f"{line} --report out.html").out
+    for shown in (text, Page("out.html").text):
+        assert "f[1.0]" in shown and "z[0]" not in shown and "Not available" not in shown
+    assert "z[0]" in command(f"{line} --json").json["variables"]
