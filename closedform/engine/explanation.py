@@ -77,7 +77,9 @@ def symbol(name: str) -> str:
 def fraction(value: float, largest: int = 1000) -> Fraction | None:
     """The simple fraction that this number is, if it is one."""
     guess = Fraction(value).limit_denominator(largest) if np.isfinite(value) else None
-    return guess if guess is not None and abs(guess - value) <= 1e-13 * abs(value) else None
+    if guess is None or abs(guess.numerator) > 100 * largest:
+        return None
+    return guess if abs(guess - value) <= 1e-13 * abs(value) else None
 
 
 def explain(posterior: "Posterior") -> Explanation:

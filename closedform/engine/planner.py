@@ -37,7 +37,7 @@ def split(sites: Iterable[Site]) -> list[list[Site]]:
 
 def set_aside(description: Description) -> tuple[list[Site], list[list[Site]]]:
     """The predictions, which integrate to one and are worked out on demand, and the other parts."""
-    sites = list(description.sites.values())
+    sites = [site for site in description.sites.values() if site.free or site.size]
     used = {parent for site in sites for parent in site.parents}
     leaves = {site for site in sites if site.name not in used and _is_prediction(site, description)}
     # A network takes its own finite leaves along for almost nothing.

@@ -156,7 +156,7 @@ class Solved:
                 count, np.random.default_rng(0), names
             )
             draws = flatten(self.evaluate(expression, values, count), shape)
-            discrete = draws.dtype.kind != "f" or len(np.unique(draws[:, :1])) < count / 100
+            discrete = draws.dtype.kind != "f" or len(np.unique(draws[:1000])) < 50
             return Atoms(draws, np.ones((count, 1)), shape, discrete=discrete, exact=False)
 
         routes = [

@@ -86,7 +86,7 @@ class Evaluator:
             elif isinstance(variable.type, RandomType):
                 constants[variable] = None
             elif isinstance(variable, Constant):
-                # A copy: PyTensor later makes its data read-only, and NumPy trips over a stale view.
+                # A copy: PyTensor later makes its data read-only, which breaks views of it.
                 data = variable.data
                 constants[variable] = None if data is None else widen(np.array(data))[None]
             elif node is None:

@@ -36,6 +36,9 @@ def read(model: pm.Model, *, max_labelings: int = 0) -> Description:
     A `pm.Mixture` with at most `max_labelings` ways to label its values is read as a label and
     its components. Any other keeps its summed density.
     """
+    for variable in model.basic_RVs:
+        if not isinstance(variable.type, pt.TensorType):
+            raise NoClosedForm(f"'{variable.name}' comes from pymc.dims, whose graphs are not read")
     description = Description(
         names={variable: variable.name for variable in model.free_RVs},
         dims=dict(model.named_vars_to_dims),
@@ -110,7 +113,7 @@ def _sites(
         shape = description.shape(variable) if data is None else data.shape
     except NoClosedForm as refusal:
         raise NoClosedForm(
-            f"'{name}' is a {kind.removesuffix('RV')}, which has no rule"
+            f"'{name}' has the distribution {kind.removesuffix('RV')}, which is not read"
         ) from refusal
     discrete = not variable.type.dtype.startswith("float")
     site = Site(name, OTHER, [], shape, discrete, data, variable=variable)

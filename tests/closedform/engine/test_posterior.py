@@ -149,3 +149,16 @@ def test_a_posterior_outlives_pymcs_use_of_the_model():
     model.compile_logp(mode="FAST_COMPILE")
     assert posterior["x"].median() == approx(0, abs=1e-4)
     assert posterior.predictive("y").mean() == approx(1)
+
+
+def test_an_empty_data_set_leaves_the_prior():
+    with pm.Model():
+        pm.Normal("y", pm.Normal("mu", 2, 3), observed=np.array([]))
+        posterior = cf.exact()
+    assert (repr(posterior["mu"]), posterior.log_evidence) == ("Normal(2, 3)", 0)
+
+
+def test_a_large_mean_is_not_dressed_up_as_a_fraction():
+    with pm.Model():
+        pm.Gamma("x", 1110642131, 7173)
+        assert "E[x | data] = 154836" in cf.exact().explain()

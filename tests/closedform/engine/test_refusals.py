@@ -1,5 +1,6 @@
 """What must be refused, and what the refusal must say."""
 
+import importlib
 import tracemalloc
 
 import numpy as np
@@ -29,7 +30,13 @@ def wide_process():
     process.marginal_likelihood("y", x[:, None], np.sin(x), sigma=pm.HalfNormal("noise"))
 
 
+def with_named_dimensions():
+    pm.modelcontext(None).add_coord("group", ["a", "b"])
+    importlib.import_module("pymc.dims").Normal("x", dims=("group",))
+
+
 REFUSED = {
+    "'x' comes from pymc.dims": with_named_dimensions,
     "'x' has the transform 'ordered'": lambda: pm.Normal(
         "x", shape=2, transform=transforms.ordered
     ),
