@@ -26,7 +26,7 @@ class Plan:
     def __str__(self) -> str:
         parts = ["low-rank adaptation"] if self.low_rank else []
         parts += [f"one draw in {self.thin} kept"] if self.thin > 1 else []
-        return ", ".join([*parts, f"target acceptance {self.target_accept}"])
+        return "; ".join([*parts, f"target acceptance {self.target_accept}"])
 
 
 @dataclass

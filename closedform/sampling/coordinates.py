@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.continuous import BetaClippedRV
 from pytensor.graph.basic import Variable
 from pytensor.tensor.random import basic
 
@@ -70,7 +69,7 @@ class Standardised(Coordinates):
 def coordinates(density: Density, name: str, start: np.ndarray) -> Coordinates:
     """Coordinates for a continuous variable, given its starting value on PyMC's own scale."""
     node = density.variables[name].owner
-    rule = _RULES.get(type(node.op))
+    rule = next((rule for kind, rule in _RULES.items() if isinstance(node.op, kind)), None)
     parents = density.involved(density.variables[name])
     if rule and density.has_default_transform(name) and not any(map(density.is_discrete, parents)):
         special = rule(density, name, start, *node.op.dist_params(node))
@@ -191,7 +190,7 @@ def _normal(
 
 _RULES: dict[type, Callable[..., Coordinates | None]] = {
     basic.GammaRV: _gamma,
-    BetaClippedRV: _beta,
+    basic.BetaRV: _beta,
     basic.DirichletRV: _dirichlet,
     basic.NormalRV: _normal,
 }

@@ -10,7 +10,6 @@ from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.transforms import _default_transform
 from pymc.initial_point import make_initial_point_expression
-from pymc.logprob.basic import conditional_logp
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import HasInnerGraph
@@ -19,6 +18,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from closedform.sampling.points import Points, Values, batches, dependents, gather, substitute
+from closedform.sampling.reference import log_terms
 
 type Draws = dict[str, np.ndarray]
 
@@ -68,7 +68,9 @@ class Density:
         roots = self.model.basic_RVs
         nodes = [node for node in apply_ancestors(roots) if isinstance(node.op, RandomVariable)]
         random = dependents(
-[x for node in nodes for x in node.inputs], [*roots, *(node.outputs[1] for node in nodes)])
+            [x for node in nodes for x in node.inputs],
+            [*roots, *(node.outputs[1] for node in nodes)],
+        )
         for node in nodes:
             for parameter in node.op.dist_params(node):
                 if parameter in random or parameter in memo:
@@ -160,7 +162,7 @@ class Density:
         for name in self.informed + self.observed:
             if name not in terms:
                 names = self._siblings(name)
-                logps = conditional_logp({self.variables[x]: self.symbols[x] for x in names})
+                logps = log_terms({self.variables[x]: self.symbols[x] for x in names})
                 terms.update((x, logps[self.symbols[x]]) for x in names)
         return terms | self.potentials
 

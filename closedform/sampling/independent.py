@@ -28,7 +28,7 @@ def by_counting(density: Density, request: Request, *, last_resort: bool = False
         raise Unsupported("the data cannot be simulated and counted")
     budget = MAX_WORK if last_resort else QUICK_WORK
     # A run is kept while its score is above the bound. The bound can only rise.
-    bound, work, runs = -np.inf if last_resort else 0.0, 0, 0
+    bound, work = -np.inf if last_resort else 0.0, 0
     kept: list[Draws] = []
     scores = np.zeros(0)
     for points in batches(density.constants, {}, 2**62, request.generator):
@@ -40,7 +40,7 @@ def by_counting(density: Density, request: Request, *, last_resort: bool = False
         score = likelihood + request.generator.exponential(size=points.count)
         kept.append({name: x[score > bound] for name, x in values.items()})
         scores = np.append(scores, score[score > bound])
-        work, runs = work + points.cells, runs + points.count
+        work += points.cells
         found = np.count_nonzero(scores > bound)
         if found >= request.count:
             break
@@ -49,7 +49,7 @@ def by_counting(density: Density, request: Request, *, last_resort: bool = False
     chosen = np.flatnonzero(scores > bound)[: request.count]
     values = {name: np.concatenate([part[name] for part in kept])[chosen] for name in kept[0]}
     _verify(density, values)
-    return Result(values, f"independent draws (simulated {runs:,} times and counted)")
+    return Result(values, "independent, by simulating and counting")
 
 
 def by_summing(density: Density, supports: dict[str, Support], request: Request) -> Result:
@@ -66,7 +66,7 @@ def by_summing(density: Density, supports: dict[str, Support], request: Request)
             raise ImpossibleData("The observed data have probability zero under the model.")
     # The joint over the posterior is the evidence, the same at every draw.
     reference.verify(density.model, first, log_probability[:3] + (joint - log_probability[:3])[0])
-    return Result(values, "independent draws (summed out and drawn in turn)")
+    return Result(values, "independent, by summing out and drawing in turn")
 
 
 def _verify(density: Density, values: Draws) -> None:

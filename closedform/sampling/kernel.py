@@ -21,9 +21,13 @@ import pytensor.tensor as pt
 from numba import types
 from numba.core.errors import NumbaWarning, TypingError
 from nutpie.compile_pymc import address_as_void_pointer
+from pytensor.graph.basic import Variable
 from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import toposort
 from pytensor.link.numba.cache import compile_numba_function_src
+from pytensor.tensor.basic import AllocDiag
 
+from closedform.sampling.points import substitute
 from closedform.sampling.program import Program
 
 _NUMBERS = types.CPointer(types.float64)
@@ -34,6 +38,7 @@ _CALL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4
 # Only sizes and positions are written into this source, never a name from the model.
 _DENSITY = """
 def density(size, position_, gradient_, logp_, table_):
+    logp_[0] = np.nan
     table = carray(table_, {entries}, np.int64)
     position = carray(position_, size)
     gradient = carray(gradient_, size)
@@ -43,7 +48,7 @@ def density(size, position_, gradient_, logp_, table_):
         logp, {gradients} = inner(*arguments)
     except Exception:
         return 1
-    logp_[0] = logp.item()
+    logp_[0] = np.asarray(logp).sum()
 {copies}
     for index in range(size):
         if not np.isfinite(gradient[index]):
@@ -172,9 +177,18 @@ def _with_gradient(program: Program) -> Any:
     free, inputs, logp = program.general()
     # Stabilised first, or the gradient of log(sigmoid(x)) would be taken of the unstable form.
     logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
-    gradients = pt.grad(logp, free, disconnected_inputs="ignore")
+    outputs = _without_stacked_diag([logp, *pt.grad(logp, free, disconnected_inputs="ignore")])
     with pm.Model(model=None), warnings.catch_warnings(action="ignore"):
-        function = pm.compile(
-            free + inputs, [logp, *gradients], mode="NUMBA", on_unused_input="ignore"
-        )
+        function = pm.compile(free + inputs, outputs, mode="NUMBA", on_unused_input="ignore")
         return numba_funcify(function.maker.fgraph)
+
+
+def _without_stacked_diag(outputs: list[Variable]) -> list[Variable]:
+    """The gradient of a stack of Cholesky factors has an operation that Numba leaves to Python."""
+    memo: dict[Variable, Variable] = {}
+    for node in list(toposort(outputs)):
+        core = getattr(node.op, "core_op", None)
+        if isinstance(core, AllocDiag) and core.offset == 0 and node.op.inputs_sig[0][1:] == ():
+            (diagonal,) = substitute(node.inputs, memo)
+            memo[node.outputs[0]] = diagonal[..., None] * pt.eye(diagonal.shape[-1])
+    return substitute(outputs, memo)

@@ -9,7 +9,6 @@ import numpy as np
 import pymc as pm
 from pymc.distributions.mixture import MixtureRV
 from scipy.optimize import linear_sum_assignment
-from scipy.stats import rankdata
 
 from closedform.errors import NoClosedForm
 from closedform.sampling.components import MAX_CLUSTERS, log_shares, mixtures
@@ -89,6 +88,13 @@ class Symmetry:
             result[name] = np.argsort(orders)[values[name]]
         return result
 
+    def unlabelled(self, values: Draws) -> np.ndarray:
+        """For each point, a row of numbers that no permutation of the components changes."""
+        parts = [np.sort(group.pack(values), axis=1) for group in self.groups]
+        grouped = {name for group in self.groups for name in group.names}
+        parts += [x for name, x in values.items() if name not in grouped]
+        return np.hstack([part.reshape(len(part), -1) for part in parts])
+
     def generators(self) -> list[np.ndarray]:
         """A rotation and a swap, from which every other permutation follows."""
         return [np.roll(np.arange(self.count), 1), np.r_[1, 0, 2 : self.count]]
@@ -132,15 +138,15 @@ class Symmetry:
         features = np.dstack(
             [group.pack(values).reshape(count, self.count, -1) for group in groups]
         )
-        ranks = rankdata(features.reshape(count * self.count, -1), axis=0).reshape(features.shape)
-        ranks /= count * self.count
-        centre, variance = ranks[0], np.ones_like(ranks[0])
-        orders = np.zeros((count, self.count), dtype=int)
+        features = np.nan_to_num(features - features.mean(axis=(0, 1)))
+        features /= np.maximum(features.std(axis=(0, 1)), 1e-300)
+        # A short stretch of one chain keeps its labels, and so gives the first picture of each.
+        placed, orders = features[:50], np.zeros((count, self.count), dtype=int)
         for _ in range(10):
-            costs = (ranks**2 @ (1 / variance).T - 2 * ranks @ (centre / variance).T).mT
+            centre, variance = np.median(placed, axis=0), placed.var(axis=0) + 1e-9
+            costs = (features**2 @ (1 / variance).T - 2 * features @ (centre / variance).T).mT
             previous, orders = orders, np.array([linear_sum_assignment(cost)[1] for cost in costs])
-            placed = ranks[np.arange(count)[:, None], orders]
-            centre, variance = placed.mean(axis=0), placed.var(axis=0) + 1e-6
+            placed = features[np.arange(count)[:, None], orders]
             if np.mean(previous != orders) < 1e-3:
                 break
         return self.permuted(values, orders[:, np.argsort(centre[:, 0], kind="stable")])

@@ -8,7 +8,8 @@ import numpy as np
 from closedform.sampling.chains import Plan, Run, run_chains
 from closedform.sampling.density import Density
 from closedform.sampling.diagnostics import Diagnostics
-from closedform.sampling.labels import find_symmetry
+from closedform.sampling.edges import find_edges
+from closedform.sampling.labels import Symmetry, find_symmetry
 from closedform.sampling.points import Unsupported
 from closedform.sampling.request import CLEAN_DIVERGENT_SHARE, Request, Result
 from closedform.sampling.starts import Starts
@@ -21,63 +22,75 @@ MAX_THIN = 32
 MAX_WORK = 4e10
 # What NUTS itself spends on a step, in the same unit.
 STEP_COST = 1500
-MAX_STORED = 5e7
+MAX_STORED = 50_000_000
 MAX_LOW_RANK_SIZE = 2000
 
 
 def sample_by_nuts(density: Density, supports: dict[str, Support], request: Request) -> Result:
     """Raises `Unsupported` if the model cannot be compiled to a density that PyMC confirms."""
-    target = Target(density, supports, request.reporter.say)
     symmetry = find_symmetry(density)
-    starts = _verified_starts(target, request, symmetric=symmetry is not None)
-    plan = _first_plan(target, starts)
+    starts = _prepare(Target(density, supports, request.reporter.say), symmetry, request)
+    plan = _first_plan(starts)
     results, spent = [], 0.0
-    for _ in range(MAX_ATTEMPTS):
-        positions = [starts.position(chain) for chain in range(request.chains)]
-        run = run_chains(
-            target.kernel, positions, request.draws, plan, request.generator, request.reporter
-        )
-        values = target.continuous(run.positions.reshape(request.count, -1))
-        values = symmetry.aligned(values) if symmetry else values
-        values |= target.discrete(values, request.generator)[0]
-        health = request.diagnose(values, run.statistics["diverging"])
-        notes = [*target.notes, *(["mixture labels aligned"] if symmetry else []), str(plan)]
-        result = Result(values, f"NUTS ({', '.join(notes)})", health, run.statistics)
-        result.exchangeable = symmetry.axes() if symmetry else {}
-        result.advice = _advice(starts, health)
+    for attempt in range(MAX_ATTEMPTS):
+        target = starts.target
+        run, result, health = _attempt(starts, plan, request)
         results.append((bool(health.problems), request.shortfall(health) > 1, result))
         work = run.gradients * (target.cost + STEP_COST)
         spent += work
-        room = min((MAX_WORK - spent) / work, MAX_STORED / (run.positions.size * plan.thin))
-        apart = len(starts.peaks) > 1 and health.r_hat > 1.3 and len(results) > 1
-        if request.is_met(health) or room < 1 or apart:
+        room = (MAX_WORK - spent) / work
+        apart = len(starts.peaks) > 1 and health.r_hat > 1.3 and attempt > 0
+        if request.is_met(health) or room < 1 or apart or attempt == MAX_ATTEMPTS - 1:
             break
-        better = _next_plan(plan, run, health, request.shortfall(health), room)
-        if better == plan:
-            break
-        plan = better
+        edges = None
+        if attempt == 0 and health.divergent_share > CLEAN_DIVERGENT_SHARE:
+            edges = find_edges(target.kernel, run.positions.reshape(request.count, -1))
+        if edges:
+            target = Target(density, supports, request.reporter.say, edges)
+            starts = _prepare(target, symmetry, request)
+        else:
+            before, plan = plan, _next_plan(plan, run, health, request.shortfall(health), room)
+            if plan == before:
+                break
         request.reporter.say(f"The draws are not good enough yet ({health}). Sampling again.")
     return min(reversed(results), key=lambda entry: entry[:2])[2]
 
 
-def _verified_starts(target: Target, request: Request, *, symmetric: bool) -> Starts:
+def _prepare(target: Target, symmetry: Symmetry | None, request: Request) -> Starts:
     try:
-        starts = Starts(target, request.generator, symmetric=symmetric)
+        starts = Starts(target, symmetry, request.generator)
         # One point is out in the tails, where a wrong density differs most.
         positions = [starts.position(0), starts.position(1), starts.centre]
         target.verify(np.array(positions), request.generator)
     except Unsupported:
         if not target.expand():
             raise
-        return _verified_starts(target, request, symmetric=symmetric)
+        return _prepare(target, symmetry, request)
     return starts
 
 
-def _first_plan(target: Target, starts: Starts) -> Plan:
+def _attempt(starts: Starts, plan: Plan, request: Request) -> tuple[Run, Result, Diagnostics]:
+    target, symmetry, generator = starts.target, starts.symmetry, request.generator
+    positions = [starts.position(chain) for chain in range(request.chains)]
+    run = run_chains(target.kernel, positions, request.draws, plan, generator, request.reporter)
+    values = target.continuous(run.positions.reshape(request.count, -1))
+    values = symmetry.aligned(values) if symmetry else values
+    values |= target.discrete(values, generator)[0]
+    health = request.diagnose(values, run.statistics["diverging"])
+    notes = [*target.notes, *(["mixture labels aligned"] if symmetry else []), str(plan)]
+    method, axes = f"NUTS ({'; '.join(notes)})", symmetry.axes() if symmetry else {}
+    return (
+        run,
+        Result(values, method, health, run.statistics, axes, _advice(starts, health)),
+        health,
+    )
+
+
+def _first_plan(starts: Starts) -> Plan:
     if starts.peaks and starts.peaks[0].elongation > 15:
         return Plan(tune=600, low_rank=True)
     # For a small model, setting up takes longer than sampling, so better draws come almost free.
-    return Plan(thin=3 if target.cost < STEP_COST / 2 else 1)
+    return Plan(thin=3 if starts.target.cost < STEP_COST / 2 else 1)
 
 
 def _next_plan(plan: Plan, run: Run, health: Diagnostics, shortfall: float, room: float) -> Plan:
@@ -90,6 +103,7 @@ def _next_plan(plan: Plan, run: Run, health: Diagnostics, shortfall: float, room
         return replace(plan, low_rank=True, tune=1000)
     if shortfall > 1:
         thin = min(ceil(plan.thin * min(1.4 * shortfall, 6)), int(plan.thin * room), MAX_THIN)
+        thin = min(thin, MAX_STORED // run.positions.size)
         if thin > plan.thin:
             return replace(plan, thin=thin, tune=1000)
     return plan

@@ -36,11 +36,10 @@ class Peak:
         """The position so many standard deviations away."""
         return self.position + _times(self.root, steps)
 
-    def distance(self, position: np.ndarray) -> float:
-        """How many standard deviations away a position is."""
-        gap = position - self.position
-        steps = np.linalg.solve(self.root, gap) if self.root.ndim == 2 else gap / self.root
-        return float(np.linalg.norm(steps))
+    @property
+    def spread(self) -> np.ndarray:
+        """The standard deviation of each coordinate."""
+        return np.linalg.norm(self.root, axis=1) if self.root.ndim == 2 else self.root
 
     @property
     def log_mass(self) -> float:
@@ -53,7 +52,7 @@ class Peak:
         """The longest axis over the shortest, with each coordinate scaled to the same spread."""
         if self.root.ndim < 2:
             return 1.0
-        return float(np.linalg.cond(self.root / np.linalg.norm(self.root, axis=1, keepdims=True)))
+        return float(np.linalg.cond(self.root / self.spread[:, None]))
 
 
 def climb(density: LogDensity, position: np.ndarray, rounds: int = ROUNDS) -> Peak:
@@ -106,7 +105,7 @@ def _rescale(density: LogDensity, peak: Peak, *, rotate: bool) -> bool:
     size, dense = len(peak.position), peak.root.ndim == 2
     if dense and not rotate:
         # Far from a peak, the correlations at one point say little about the way there.
-        peak.root = np.diag(np.linalg.norm(peak.root, axis=1))
+        peak.root = np.diag(peak.spread)
     gradient = density(peak.position)[1]
     rows = []
     for index in range(size):

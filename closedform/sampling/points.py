@@ -71,6 +71,8 @@ class Points:
                     continue
                 if variable.owner is None:
                     self.constants[variable] = _leaf(variable)
+                elif is_shape(node := variable.owner) and None not in node.inputs[0].type.shape:
+                    self.constants[variable] = _shape(node, node.inputs[0].type.shape)
                 elif waiting := [x for x in variable.owner.inputs if not self._has(x)]:
                     stack += [variable, *waiting]
                 else:
@@ -104,8 +106,7 @@ class Points:
     def _apply(self, node: Apply, inputs: list[Any]) -> Any:
         op = node.op
         if is_shape(node):
-            lengths = np.array([inputs[0].shape[1:]], dtype=np.int64)
-            return lengths[:, op.i] if isinstance(op, Shape_i) else lengths
+            return _shape(node, inputs[0].shape[1:])
         if isinstance(op, RandomVariable):
             return [None, self._draw(node, inputs[1], inputs[2:])]
         if function := _ALONG_AXIS.get(type(op).__name__):
@@ -141,6 +142,11 @@ def _leaf(variable: Variable) -> Any:
     raise Unsupported(f"{variable} has no value")
 
 
+def _shape(node: Apply, shape: tuple[int, ...]) -> np.ndarray:
+    lengths = np.array([shape], dtype=np.int64)
+    return lengths[:, node.op.i] if isinstance(node.op, Shape_i) else lengths
+
+
 def is_shape(node: Apply) -> bool:
     return isinstance(node.op, Shape | Shape_i)
 
@@ -168,7 +174,7 @@ def batches(
         points = Points(constants, part, size, generator)
         yield points
         start += size
-        step = max(1, BATCH_CELLS * size // max(points.cells, size))
+        step = max(1, min(BATCH_CELLS * size // max(points.cells, size), max(4096, 4 * size)))
 
 
 def gather(

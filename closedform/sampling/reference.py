@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pymc.logprob.basic import conditional_logp
+from pymc.logprob.rewriting import logprob_rewrites_basic_query, logprob_rewrites_db
 from pymc.logprob.utils import ParameterValueError
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
@@ -38,11 +39,18 @@ def verify(model: pm.Model, values: Mapping[str, np.ndarray], claimed: np.ndarra
         raise Unsupported(f"the log density is {claimed}, where PyMC has {expected}")
 
 
+def log_terms(values: dict[Variable, Variable]) -> dict[Variable, Variable]:
+    """PyMC's graph of each random variable's log density, by the variable that holds its value."""
+    # In PyMC 6.5 this rewrite gives a wrong density to an MvNormal with a stack of precisions.
+    query = logprob_rewrites_basic_query.excluding("mv_normal_to_precision_mv_normal")
+    return conditional_logp(values, ir_rewriter=logprob_rewrites_db.query(query))
+
+
 def log_density(model: pm.Model, values: Mapping[str, np.ndarray], count: int) -> np.ndarray:
     """The joint log density of the data and the given variables, at each of `count` points."""
     free = {model[name]: model[name].type() for name in values}
     given = free | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-    terms = [*conditional_logp(given).values(), *clone_replace(model.potentials, given)]
+    terms = [*log_terms(given).values(), *clone_replace(model.potentials, given)]
     totals = np.full(count, -np.inf)
     for point in range(count):
         inputs = {x: np.array(values[rv.name][point], dtype=x.dtype) for rv, x in free.items()}

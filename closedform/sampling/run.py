@@ -127,7 +127,7 @@ def _sample_rewritten(model: pm.Model, request: Request) -> Result:
     if not density.informed:
         if density.log_density(density.at({}))[0] == -np.inf:
             raise ImpossibleData("The observed data have probability zero under the model.")
-        result = Result({}, "independent draws (simulated from the prior)")
+        result = Result({}, "independent, simulated from the prior")
     elif all(map(density.is_discrete, density.informed)):
         result = _sample_discrete(density, request)
     else:
@@ -165,8 +165,8 @@ def _within_reach(density: Density, attempt: Callable[[dict[str, Support]], Resu
 
 def _report(result: Result, request: Request) -> None:
     health = result.health
-    summary = f"{request.chains} x {request.draws} draws by {result.method}"
-    request.reporter.say(f"{summary}: {health}." if health else f"{summary}.")
+    summary = f"{request.chains} x {request.draws} draws: {result.method}"
+    request.reporter.say(f"{summary}. {health}." if health else f"{summary}.")
     if health is None:
         return
     problems = health.problems

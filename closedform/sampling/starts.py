@@ -7,6 +7,7 @@ import numpy as np
 
 from closedform.sampling.components import clusterings
 from closedform.sampling.coordinates import Standardised
+from closedform.sampling.labels import Symmetry
 from closedform.sampling.peaks import Peak, climb, curvature
 from closedform.sampling.points import Points, Unsupported
 from closedform.sampling.supports import OutOfReach
@@ -28,8 +29,10 @@ class Starts:
         The separate peaks that hold a share of the posterior, the largest first. May be empty.
     """
 
-    def __init__(self, target: Target, generator: np.random.Generator, *, symmetric: bool) -> None:
-        self.target, self.generator, self.symmetric = target, generator, symmetric
+    def __init__(
+        self, target: Target, symmetry: Symmetry | None, generator: np.random.Generator
+    ) -> None:
+        self.target, self.symmetry, self.generator = target, symmetry, generator
         self.centre = self._feasible()
         self.peaks: list[Peak] = []
         effort = target.kernel.size * (target.cost + 2000)
@@ -104,7 +107,7 @@ class Starts:
         for data, offsets in self.target.assignments[:1]:
             clusters = offsets.shape[1]
             orders = itertools.islice(itertools.permutations(range(clusters)), 6)
-            orders = [next(orders)] if self.symmetric else list(orders)
+            orders = [next(orders)] if self.symmetry else list(orders)
             for labels in clusterings(data, clusters, self.generator):
                 for order in orders:
                     # With each point tied to a cluster, the components cannot merge or swap.
@@ -118,13 +121,19 @@ class Starts:
 
     def _major(self, found: list[Peak]) -> list[Peak]:
         tops = sorted((peak for peak in found if peak.is_top), key=lambda peak: -peak.log_mass)
-        kept: list[Peak] = []
+        tops = [peak for peak in tops if peak.log_mass > tops[0].log_mass + LOG_MINOR]
+        kept: list[tuple[Peak, np.ndarray, np.ndarray]] = []
         for peak in tops:
-            minor = peak.log_mass < tops[0].log_mass + LOG_MINOR
-            if not minor and not any(self._same(peak, other) for other in kept):
-                kept.append(peak)
-        return kept
+            place, spread = self._place(peak)
+            if not any(np.all(abs(place - other) <= spread + own) for _, other, own in kept):
+                kept.append((peak, place, spread))
+        return [peak for peak, _, _ in kept]
 
-    def _same(self, peak: Peak, other: Peak) -> bool:
-        mirrored = self.symmetric and abs(peak.logp - other.logp) < 0.05
-        return mirrored or other.distance(peak.position) < 1 + 0.3 * np.sqrt(len(peak.position))
+    def _place(self, peak: Peak) -> tuple[np.ndarray, np.ndarray]:
+        """Where a peak is and how wide, in numbers that do not depend on a mixture's labels."""
+        if self.symmetry is None:
+            return peak.position, peak.spread
+        steps = self.generator.normal(size=(30, len(peak.position)))
+        positions = np.array([peak.position, *map(peak.shifted, steps)])
+        numbers = self.symmetry.unlabelled(self.target.continuous(positions))
+        return numbers[0], np.median(abs(numbers[1:] - numbers[0]), axis=0)

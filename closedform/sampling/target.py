@@ -9,8 +9,9 @@ from pytensor.graph.basic import Variable
 from closedform.sampling import reference
 from closedform.sampling.collapse import collapsed
 from closedform.sampling.components import log_shares, mixtures
-from closedform.sampling.coordinates import coordinates
+from closedform.sampling.coordinates import Coordinates, coordinates
 from closedform.sampling.density import Density, Draws
+from closedform.sampling.edges import Edges, within
 from closedform.sampling.kernel import Kernel
 from closedform.sampling.points import Points, Unsupported, Values, batches, gather, substitute
 from closedform.sampling.program import Program
@@ -40,7 +41,11 @@ class Target:
     """
 
     def __init__(
-        self, density: Density, supports: dict[str, Support], announce: Callable[[str], None]
+        self,
+        density: Density,
+        supports: dict[str, Support],
+        announce: Callable[[str], None],
+        edges: Edges | None = None,
     ) -> None:
         self.density = density
         self.notes: list[str] = []
@@ -48,7 +53,7 @@ class Target:
         self.assignments: list[tuple[np.ndarray, np.ndarray]] = []
         self._weights: list[Variable] = []
         self._memo: dict[Variable, Variable] = {}
-        self._lay_out(supports)
+        self._lay_out(supports, edges)
         self.start = np.concatenate([each.start.ravel() for each in self.coordinates.values()])
         self._log_jacobian = self.lower(
             pt.add(*(each.log_jacobian for each in self.coordinates.values()), 0.0)
@@ -67,12 +72,18 @@ class Target:
             self.cost *= sum(x.size for x in arrays) / sum(x.size for x in self.program.arrays)
             self.notes.append(_COLLAPSED)
 
-    def _lay_out(self, supports: dict[str, Support]) -> None:
+    def _lay_out(self, supports: dict[str, Support], edges: Edges | None) -> None:
         density = self.density
         start = density.initial(transformed=True)
-        self.coordinates = {}
+        self.coordinates: dict[str, Coordinates] = {}
+        end = 0
         for name in (name for name in density.informed if name not in supports):
-            each = self.coordinates[name] = coordinates(density, name, start[name][0])
+            each = coordinates(density, name, start[name][0])
+            span, end = slice(end, end + each.start.size), end + each.start.size
+            if edges and edges[span].suit(each):
+                each = within(density, each, edges[span])
+                self.notes.append(f"a hard edge of {name} transformed away")
+            self.coordinates[name] = each
             value, symbol = self.lower(each.value), density.symbols[name]
             if density.involved(value):
                 raise Unsupported(f"the bounds of {name} depend on a discrete variable")
