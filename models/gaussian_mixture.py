@@ -18,7 +18,7 @@ def gaussian_mixture(
     data: ArrayLike | Mapping[str, ArrayLike] | None = None,
     *,
     components: int = 3,
-    concentration: float = 1,
+    concentration: float = 4,
     prior_mean: ArrayLike | None = None,
     component_sd: ArrayLike | None = None,
     kappa: float = 0.01,
@@ -38,13 +38,13 @@ def gaussian_mixture(
     components : int
         The number of Gaussians.
     concentration : float
-        The Dirichlet prior's parameter for each weight.
+        The Dirichlet prior's parameter for each weight. The default keeps components from emptying.
     prior_mean : float or array_like, optional
         Where the components are expected: one number, or one for each column. By default the mean
         of the data.
     component_sd : float or array_like, optional
         The prior's guess of a component's standard deviation, laid out like prior_mean. By default
-        a quarter of the standard deviation of the data.
+        half the standard deviation of the data.
     kappa : float
         How many points the prior on a component's mean is worth.
     nu : int, optional
@@ -73,7 +73,7 @@ def gaussian_mixture(
     centre = checks.numbers("prior_mean", prior_mean, ndim=1)
     centre = checks.one_each("prior_mean", centre, width, "column", shared=True)
     if component_sd is None:
-        component_sd = [checks.spread("data", column, "component_sd") / 4 for column in points.T]
+        component_sd = [checks.spread("data", column, "component_sd") / 2 for column in points.T]
     sd = checks.positive("component_sd", component_sd, ndim=1)
     sd = checks.one_each("component_sd", sd, width, "column", shared=True)
 

@@ -100,7 +100,7 @@ def _degree(program: Program, columns: list[Variable]) -> float:
 
 def _node_degree(program: Program, node: Apply, given: list[float]) -> float:
     name = scalar_name(node.op) or core_name(node.op)
-    if name in ("Add", "Sub", "Neg", "Sum", "DimShuffle", "SpecifyShape", "Identity"):
+    if name in ("Add", "Sub", "Neg", "Sum", "DimShuffle", "SpecifyShape", "Alloc"):
         return max(given)
     if name in ("Mul", "Dot"):
         return sum(given)

@@ -20,9 +20,9 @@ def mixtures(density: Density) -> list[str]:
     for name in density.observed:
         variable = density.variables[name]
         node = variable.owner
-        if isinstance(node.op, MixtureRV) and variable.ndim == node.op.ndim_supp + 1:
-            if len({type(component.owner.op) for component in node.inputs[2:]}) == 1:
-                found.append(name)
+        is_list = isinstance(node.op, MixtureRV) and variable.ndim == node.op.ndim_supp + 1
+        if is_list and len({type(component.owner.op) for component in node.inputs[2:]}) == 1:
+            found.append(name)
     return found
 
 

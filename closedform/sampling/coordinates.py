@@ -98,7 +98,7 @@ def _is_small(density: Density, shape: Variable) -> bool:
 
 
 def _stretch(free: Variable, left: Variable, right: Variable = None) -> tuple[Variable, Variable]:
-    """t - exp(-t), and its log slope: in t, a tail of length 1 / shape has length log(1 / shape)."""
+    """t - exp(-t), and its log slope: a tail of length 1 / shape shrinks to log(1 / shape)."""
     below = (left < SMALL_SHAPE) * pt.exp(-free)
     if right is None:
         return free - below, pt.log1p(below)

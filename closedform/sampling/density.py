@@ -86,7 +86,7 @@ class Density:
         forward: list[str] = []
         needed = set(ancestors(self.model.observed_RVs + self.model.potentials))
         for rv in reversed(self.model.free_RVs):
-            if rv not in needed and _is_flat(rv.owner):
+            if rv not in needed and is_flat(rv.owner):
                 raise ImproperPosterior(
                     f"'{rv.name}' has a flat prior and no data bear on it, so there is no "
                     "posterior. Give it a proper prior."
@@ -192,7 +192,7 @@ class Density:
         return values | gather(parts, rest)
 
 
-def _is_flat(node: Apply) -> bool:
+def is_flat(node: Apply) -> bool:
     return isinstance(node.op, FlatRV | HalfFlatRV)
 
 
@@ -204,7 +204,7 @@ def _can_run(node: Apply) -> bool:
     op = node.op
     if isinstance(op, RandomVariable):
         known = type(op).__module__.startswith(("pymc.", "pytensor."))
-        return known and not isinstance(op, CustomDistRV) and not _is_flat(node)
+        return known and not isinstance(op, CustomDistRV) and not is_flat(node)
     if not any(isinstance(x.type, RandomType) for x in node.inputs):
         return True
     loops = isinstance(op, HasInnerGraph) and not isinstance(op, OpFromGraph)

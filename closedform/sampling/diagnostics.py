@@ -58,14 +58,14 @@ def diagnose(tree: xr.DataTree, names: Iterable[str] | None = None) -> Diagnosti
     -------
     Diagnostics
     """
-    posterior = tree["posterior"]
+    posterior = tree.children["posterior"].dataset
     draws = {
-        str(name): posterior[name].transpose("chain", "draw", ...).values
-        for name in (posterior.data_vars if names is None else names)
+        name: posterior[name].transpose("chain", "draw", ...).values
+        for name in map(str, posterior.data_vars if names is None else names)
     }
     divergent_share = 0.0
     if "sample_stats" in tree.children and "diverging" in tree["sample_stats"]:
-        divergent_share = float(tree["sample_stats"]["diverging"].values.mean())
+        divergent_share = float(np.mean(tree.children["sample_stats"].dataset["diverging"].values))
     return diagnose_arrays(draws, divergent_share)
 
 

@@ -33,7 +33,9 @@ class Edges:
 
     def suit(self, plain: Coordinates) -> bool:
         """Whether there are edges here, and they are the model's and not the arithmetic's."""
-        rounding = plain.value is not plain.free and np.any(np.abs([self.low, self.high]) > SATURATION)
+        rounding = plain.value is not plain.free and np.any(
+            np.abs([self.low, self.high]) > SATURATION
+        )
         return bool(self) and not rounding and not plain.settings and plain.prior is None
 
     def __bool__(self) -> bool:
@@ -47,7 +49,7 @@ def find_edges(density: LogDensity, draws: np.ndarray) -> Edges:
     for index, column in enumerate(draws.T if draws.shape[1] <= MAX_SIZE else []):
         for side, beyond in enumerate((column.min() - column.std(), column.max() + column.std())):
             bounds[side, index] = _edge(density, witnesses, index, beyond)
-    return Edges(*bounds, np.median(draws, axis=0))
+    return Edges(bounds[0], bounds[1], np.median(draws, axis=0))
 
 
 def _edge(density: LogDensity, witnesses: np.ndarray, index: int, outside: float) -> float:

@@ -27,7 +27,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.tensor.basic import AllocDiag
 
-from closedform.sampling.points import substitute
+from closedform.sampling.points import Unsupported, substitute
 from closedform.sampling.program import Program
 
 _NUMBERS = types.CPointer(types.float64)
@@ -178,9 +178,13 @@ def _with_gradient(program: Program) -> Any:
     # Stabilised first, or the gradient of log(sigmoid(x)) would be taken of the unstable form.
     logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
     outputs = _without_stacked_diag([logp, *pt.grad(logp, free, disconnected_inputs="ignore")])
-    with pm.Model(model=None), warnings.catch_warnings(action="ignore"):
+    with pm.Model(model=None), warnings.catch_warnings(action="always", record=True) as notes:
         function = pm.compile(free + inputs, outputs, mode="NUMBA", on_unused_input="ignore")
-        return numba_funcify(function.maker.fgraph)
+        jitted = numba_funcify(function.maker.fgraph)
+    # A call back into Python from this function is slow, and has been seen to crash.
+    if any("object mode" in str(note.message) for note in notes):
+        raise Unsupported("it has an operation that Numba cannot compile")
+    return jitted
 
 
 def _without_stacked_diag(outputs: list[Variable]) -> list[Variable]:

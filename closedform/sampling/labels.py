@@ -21,7 +21,7 @@ _LABELS = ("CategoricalRV", "BernoulliRV")
 
 
 def exchangeable(model: pm.Model) -> dict[str, int | None]:
-    """The variables that change when a mixture's components swap labels, if that changes no density.
+    """The variables that change when a mixture's components swap labels, at no cost in density.
 
     Parameters
     ----------

@@ -19,7 +19,7 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 from scipy import special
 
-from closedform.graph.operations import perform, widen
+from closedform.graph.operations import perform, scalar_name, widen
 
 type Values = dict[Variable, np.ndarray]
 
@@ -71,9 +71,7 @@ class Points:
                     continue
                 if variable.owner is None:
                     self.constants[variable] = _leaf(variable)
-                elif is_shape(node := variable.owner) and None not in node.inputs[0].type.shape:
-                    self.constants[variable] = _shape(node, node.inputs[0].type.shape)
-                elif waiting := [x for x in variable.owner.inputs if not self._has(x)]:
+                elif waiting := [x for x in _needed(variable.owner) if not self._has(x)]:
                     stack += [variable, *waiting]
                 else:
                     self._run(variable.owner)
@@ -95,8 +93,11 @@ class Points:
         return self.known[variable] if variable in self.known else self.constants[variable]
 
     def _run(self, node: Apply) -> None:
-        result = self._apply(node, [self._get(x) for x in node.inputs])
-        varies = any(x in self.known or isinstance(x.type, RandomType) for x in node.inputs)
+        needed = _needed(node)
+        skipped = node.inputs[: len(node.inputs) - len(needed)]
+        blanks = [np.broadcast_to(0, (1, *x.type.shape)) for x in skipped]
+        result = self._apply(node, blanks + [self._get(x) for x in needed])
+        varies = any(x in self.known or isinstance(x.type, RandomType) for x in needed)
         home = self.known if varies and not is_shape(node) else self.constants
         results = result if isinstance(result, list) else [result]
         for output, value in zip(node.outputs, results, strict=True):
@@ -106,7 +107,8 @@ class Points:
     def _apply(self, node: Apply, inputs: list[Any]) -> Any:
         op = node.op
         if is_shape(node):
-            return _shape(node, inputs[0].shape[1:])
+            lengths = np.array([inputs[0].shape[1:]], dtype=np.int64)
+            return lengths[:, op.i] if isinstance(op, Shape_i) else lengths
         if isinstance(op, RandomVariable):
             return [None, self._draw(node, inputs[1], inputs[2:])]
         if function := _ALONG_AXIS.get(type(op).__name__):
@@ -115,7 +117,7 @@ class Points:
         if isinstance(op, OpFromGraph):
             known = dict(zip(op.inner_inputs, inputs, strict=True))
             return list(map(Points({}, known, self.count, self.generator), op.inner_outputs))
-        if type(getattr(op, "scalar_op", None)).__name__ == "Second":
+        if scalar_name(op) == "Second":
             return np.broadcast_arrays(*inputs)[1]
         return perform(op, node, inputs, lambda broken: None)
 
@@ -142,9 +144,11 @@ def _leaf(variable: Variable) -> Any:
     raise Unsupported(f"{variable} has no value")
 
 
-def _shape(node: Apply, shape: tuple[int, ...]) -> np.ndarray:
-    lengths = np.array([shape], dtype=np.int64)
-    return lengths[:, node.op.i] if isinstance(node.op, Shape_i) else lengths
+def _needed(node: Apply) -> list[Variable]:
+    """The inputs to evaluate: not one that gives only its shape, if that is known anyway."""
+    shape_only = is_shape(node) or scalar_name(node.op) == "Second"
+    is_known = shape_only and None not in getattr(node.inputs[0].type, "shape", (None,))
+    return node.inputs[1:] if is_known else node.inputs
 
 
 def is_shape(node: Apply) -> bool:

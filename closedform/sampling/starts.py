@@ -106,8 +106,9 @@ class Starts:
         kernel = self.target.kernel
         for data, offsets in self.target.assignments[:1]:
             clusters = offsets.shape[1]
-            orders = itertools.islice(itertools.permutations(range(clusters)), 6)
-            orders = [next(orders)] if self.symmetry else list(orders)
+            # With uneven priors, it matters which component takes which cluster.
+            every = itertools.permutations(range(clusters))
+            orders = list(itertools.islice(every, 1 if self.symmetry else 6))
             for labels in clusterings(data, clusters, self.generator):
                 for order in orders:
                     # With each point tied to a cluster, the components cannot merge or swap.

@@ -138,7 +138,9 @@ class Summation:
         grids = {}
         for axis, name in enumerate(scope):
             others = [position for position in range(len(scope)) if position != axis]
-            grids[density.symbols[name]] = density.number(np.expand_dims(self.states[name], others))
+            grids[density.symbols[name]] = density.number(
+                np.expand_dims(self.states[name], tuple(others))
+            )
         continuous = [density.symbols[name] for name in self.start if name not in self.supports]
         values = vectorize_graph(_guard_logs(term, list(grids), continuous), grids)
         plate_axes = max((len(self.shapes[x]) for x in scope if x in self.plates), default=0)

@@ -65,7 +65,7 @@ class Target:
         points(logp)
         self.program = Program(logp, list(free), list(self.settings), points)
         self.kernel = Kernel(self.program, announce)
-        self.cost = points.cells
+        self.cost = float(points.cells)
         self._full_cost = self.cost
         if (arrays := collapsed(self.program, self._weights)) is not None:
             self.kernel.bind(arrays)
@@ -99,7 +99,8 @@ class Target:
         density = self.density
         somewhere = density.initial(jittered=1)
         at = density.at(somewhere)
-        plain, tables = [], {}
+        plain: list[Variable] = []
+        tables = {}
         for name, term in density.terms.items():
             if name in supports or not supports.keys().isdisjoint(density.involved(term)):
                 tables[name] = term
