@@ -46,6 +46,13 @@ class Axis:
             return np.log(self.high - self.low) + special.log_expit(u) + special.log_expit(-u)
         return np.zeros(u.shape) if not self.ends else u if np.isfinite(self.low) else -u
 
+    def log_volume(self, u: np.ndarray) -> np.ndarray:
+        """As `log_slope`, and for a Dirichlet also how much the later shares shrink."""
+        if self.site.family.name != "Dirichlet":
+            return self.log_slope(u)
+        later = self.site.shape[-1] - 2 - self.element % self.site.shape[-1]
+        return self.log_slope(u) + later * np.log1p(-self.value(u))
+
     def resolves(self, u: np.ndarray) -> np.ndarray:
         """Whether floating point can still tell x from the ends."""
         x = self.value(u)
@@ -54,9 +61,9 @@ class Axis:
 
 def scalars(site: Site) -> float:
     """How many axes the site takes; infinite if it cannot be laid out on axes."""
-    if site.family.name == "Dirichlet" and site.shape[-1] == 2:
-        return site.size // 2
-    return np.inf if site.family.name in ("Dirichlet", "Wishart") else site.size
+    if site.family.name == "Dirichlet":
+        return site.size - site.size // site.shape[-1]
+    return np.inf if site.family.name == "Wishart" else site.size
 
 
 def axes_of(site: Site, description: Description) -> list[Axis]:
@@ -68,17 +75,24 @@ def axes_of(site: Site, description: Description) -> list[Axis]:
         ends.append(flatten(np.atleast_1d(bound).astype(float), site.shape)[0])
     if np.isnan(ends).any():
         raise NoClosedForm(f"'{site.name}' does not have a plain density on an interval")
-    step = 2 if site.family.name == "Dirichlet" else 1
-    return [Axis(site, i, ends[0][i], ends[1][i]) for i in range(0, site.size, step)]
+    if site.family.name == "Dirichlet":
+        side = site.shape[-1]
+        return [Axis(site, i, 0.0, 1.0) for i in range(site.size) if (i + 1) % side]
+    return [Axis(site, i, ends[0][i], ends[1][i]) for i in range(site.size)]
 
 
-def values_at(axes: list[Axis], x: np.ndarray) -> Points:
-    """By name, from a column of values for each axis."""
+def values_at(axes: list[Axis], x: np.ndarray, lead: int) -> Points:
+    """By name, from a column of values for each axis.
+
+    A Dirichlet's axes are the shares of what is left of a stick, from its element `lead` on.
+    """
     values = {}
     for site in dict.fromkeys(axis.site for axis in axes):
         own = x[:, [axis.site is site for axis in axes]]
         if site.family.name == "Dirichlet":
-            own = np.stack([own, 1 - own], axis=-1)
+            shares = own.reshape(len(x), -1, site.shape[-1] - 1)
+            left = np.insert(np.cumprod(1 - shares, axis=-1), 0, 1, axis=-1)
+            own = np.roll(left * np.insert(shares, shares.shape[-1], 1, axis=-1), lead, axis=-1)
         values[site.name] = own.reshape(len(x), *site.shape)
     return values
 

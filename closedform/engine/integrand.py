@@ -17,7 +17,8 @@ from closedform.graph.algebra import flatten
 class Integrand:
     """A point is a row of `u` together with the number of a joint discrete state."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, lead: int = 0) -> None:
+        self.lead = lead
         self.plan, description = plan, plan.description
         self.states = States(description, [site for site in plan.outer if site.discrete])
         self.state_count = math.prod(self.states.sizes)
@@ -45,7 +46,7 @@ class Integrand:
         return Conditional(self.plan, points, flat=flat).cost
 
     def points(self, u: np.ndarray, state: np.ndarray) -> Points:
-        values = values_at(self.axes, to_values(self.axes, u))
+        values = values_at(self.axes, to_values(self.axes, u), self.lead)
         if self.states.sites:
             strides = np.cumprod([1, *self.states.sizes[:0:-1]])[::-1]
             values |= self.states.values(state[:, None] // strides % self.states.sizes)
@@ -79,7 +80,7 @@ class Integrand:
             weights[some] = self.score(self.points(u[node], state))
         table = weights.reshape(len(u), self.state_count)
         for column, axis in enumerate(self.axes):
-            slope = axis.log_slope(u[:, column]) if jacobian else 0
+            slope = axis.log_volume(u[:, column]) if jacobian else 0
             table += np.where(axis.resolves(u[:, column]), slope, np.nan)[:, None]
         self.met_zero |= bool(np.any(table.max(axis=1) == -np.inf))
         return np.where(table == np.inf, np.nan, table)

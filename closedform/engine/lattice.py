@@ -220,8 +220,11 @@ class Lattice:
         nodes = len(self.nodes) * 2 ** int(axes.sum())
         return nodes < 60_000 and nodes * self.integrand.state_count * self.integrand.cost < 3e7
 
-    def converge(self, *, for_cdf: bool = False) -> None:
-        """Refine until the mass, the means and the variances have settled, and set `error`."""
+    def converge(self, *, for_cdf: bool = False, patience: float = np.inf) -> bool:
+        """Refine until the mass, the means and the variances have settled, and set `error`.
+
+        Returns False if that takes more than `patience` nodes.
+        """
         while True:
             if not self.leak(self.weights) < TOLERANCE / 2:
                 raise self.refusal(
@@ -235,7 +238,9 @@ class Lattice:
             )
             rough = errors > AIM[self.size - 1] / self.size
             if for_cdf and errors.sum() < _CDF_TOLERANCE:
-                return
+                return True
             if errors.sum() < TOLERANCE and not (rough.any() and self.affordable(rough)):
-                return
+                return True
+            if len(self.nodes) > patience:
+                return False
             self.refine(errors > errors.max() / 10)

@@ -100,11 +100,9 @@ def planned[T](
 def _too_many(reasons: dict[Site, str], limit: int) -> NoClosedForm:
     largest = sorted(reasons, key=scalars, reverse=True)[:4]
     why = "; ".join(f"'{site.name}' {reasons[site]}" for site in largest)
-    count = sum(site.size for site in reasons)
-    if count <= limit:
-        return NoClosedForm(
-            f"{why}, and a {largest[0].family.name} cannot be integrated numerically"
-        )
+    count = sum(map(scalars, reasons))
+    if count == np.inf:
+        return NoClosedForm(f"{why}, and a Wishart matrix cannot be integrated numerically")
     return NoClosedForm(
         f"{why}. That leaves at least {count:,} continuous unknowns to integrate numerically, "
         f"and the limit is {limit}"

@@ -88,6 +88,27 @@ def _wall(
     return float(inside)
 
 
+def jumps(lattice: Lattice) -> list[Peak]:
+    """The steps in a density of one axis, as very narrow peaks: the lattice then crowds there."""
+    order = np.argsort(lattice.nodes[:, 0])
+    u, weights = lattice.u[order, 0], lattice.weights[order] / lattice.weights.max()
+    rise = np.abs(np.diff(weights))
+    around = np.pad(rise, 1)
+    found = np.flatnonzero((rise > 1e-4) & (rise > 1.5 * np.maximum(around[:-2], around[2:])))
+    found = found[np.argsort(-rise[found])[:200]]
+    left, right = u[found], u[found + 1]
+    widths = 1e-4 * (right - left)
+    before, after = np.exp(
+        heights(lattice.integrand, np.array([left, right])[..., None]) - lattice.log_integral
+    )
+    for _ in range(16):
+        middle = (left + right) / 2
+        height = np.exp(heights(lattice.integrand, middle[:, None]) - lattice.log_integral)
+        not_yet = np.abs(height - before) < np.abs(height - after)
+        left, right = np.where(not_yet, middle, left), np.where(not_yet, right, middle)
+    return [Peak(np.array([x]), 0, np.array([[w]])) for x, w in zip(left, widths, strict=True)]
+
+
 def require_decay(integrand: Integrand, peak: Peak) -> None:
     """Without proper priors, a low plateau far from the peak would still hold infinite mass."""
     unknown = (OTHER, POTENTIAL)
@@ -119,6 +140,8 @@ class Quadrature:
         require_decay(integrand, peaks[0])
         self.peaks = within_walls(integrand, peaks, pools)
         self.lattice = Lattice(integrand, self.peaks)
+        if len(integrand.axes) == 1 and not self.lattice.converge(patience=4_000):
+            self.lattice = Lattice(integrand, self.peaks + jumps(self.lattice))
         self.lattice.converge()
         self._curves: dict[int, Curve] = {}
 
@@ -151,15 +174,15 @@ class Quadrature:
 
 
 class Integrated(Marginal):
-    """A variable whose elements are these axes of a quadrature."""
+    """A variable whose elements are each an axis of a quadrature."""
 
     title = "A density found by quadrature"
 
-    def __init__(self, quadrature: Quadrature, columns: list[int], shape: tuple[int, ...]) -> None:
-        self.quadrature, self.columns, self.shape = quadrature, columns, shape
+    def __init__(self, sources: list[tuple[Quadrature, int]], shape: tuple[int, ...]) -> None:
+        self.sources, self.shape = sources, shape
 
     def _by_curve(self, element: np.ndarray) -> list[tuple[Curve, np.ndarray]]:
-        return [(self.quadrature.curve(self.columns[i]), element == i) for i in np.unique(element)]
+        return [(Quadrature.curve(*self.sources[i]), element == i) for i in np.unique(element)]
 
     def at(self, method: str, x: np.ndarray, element: np.ndarray) -> np.ndarray:
         result = np.empty(len(x))
@@ -176,10 +199,10 @@ class Integrated(Marginal):
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(all="ignore"):
-            mean, variance, _ = self.quadrature.lattice.moments()
-        return mean[self.columns], variance[self.columns]
+            found = [(own.lattice.moments(), column) for own, column in self.sources]
+        return np.array([x[0][i] for x, i in found]), np.array([x[1][i] for x, i in found])
 
     @property
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
-        axes = [self.quadrature.integrand.axes[column] for column in self.columns]
+        axes = [own.integrand.axes[column] for own, column in self.sources]
         return np.array([axis.low for axis in axes]), np.array([axis.high for axis in axes])

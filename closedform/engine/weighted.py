@@ -14,7 +14,7 @@ from closedform.engine.conditional import Conditional, Plan, Points
 from closedform.engine.conjugate import Pieces
 from closedform.engine.integrand import Integrand
 from closedform.engine.lattice import TOLERANCE
-from closedform.engine.marginals import Marginal, Rescaled
+from closedform.engine.marginals import Marginal
 from closedform.engine.mixtures import Mixture
 from closedform.engine.prediction import categorical, predict, probabilities
 from closedform.engine.quadrature import Integrated, Quadrature
@@ -181,10 +181,11 @@ class Weighted(Solution):
         assert self.quadrature is not None
         columns = [i for i, axis in enumerate(self.integrand.axes) if axis.site is site]
         if site.family.name != "Dirichlet":
-            return Integrated(self.quadrature, columns, site.shape)
-        shares = Integrated(self.quadrature, columns, (len(columns),))
-        row, second = np.divmod(np.arange(site.size).reshape(site.shape), 2)
-        return Rescaled(shares, row, 1.0 - 2 * second, 1.0 * second)
+            return Integrated([(self.quadrature, column) for column in columns], site.shape)
+        # Only the first share of a stick is an element itself, so each element leads in turn.
+        side = site.shape[-1]
+        turns = [self.quadrature, *(Quadrature(Integrand(self.plan, k)) for k in range(1, side))]
+        return Integrated([(x, first) for first in columns[:: side - 1] for x in turns], site.shape)
 
     @cached_property
     def _state_weights(self) -> tuple[np.ndarray, np.ndarray]:

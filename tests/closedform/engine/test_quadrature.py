@@ -194,3 +194,36 @@ def test_a_mixture_weight_with_too_many_labelings():
     fit = np.log(x * stats.norm.pdf(data) + (1 - x) * stats.norm.pdf(data, 2)).sum(axis=1)
     mean = special.softmax(fit + stats.beta.logpdf(x[:, 0], 2, 3)) @ x[:, 0]
     np.testing.assert_allclose(w.mean(), [mean, 1 - mean], atol=1e-6)
+
+
+def test_a_continuous_change_point_is_a_staircase():
+    counts, times = np.array([4, 5, 3, 4, 2, 3, 2, 1, 2, 0]), np.arange(10)
+    with pm.Model():
+        pm.Poisson("y", pt.switch(times < pm.Uniform("change", 0, 10), 4, 1.5), observed=counts)
+        posterior = cf.exact()
+
+    def log_joint(change):
+        rates = np.where(times < change[:, None], 4, 1.5)
+        return stats.poisson.logpmf(counts, rates).sum(axis=1) - np.log(10)
+
+    assert_matches_grid(posterior, log_joint, (0, 10, 10_001))
+
+
+def test_allele_frequencies_from_blood_groups():
+    counts = np.array([18, 6, 3, 21])
+
+    def groups(a, b, o):
+        return [a**2 + 2 * a * o, b**2 + 2 * b * o, 2 * a * b, o**2]
+
+    with pm.Model():
+        p = pm.Dirichlet("p", [1, 2, 1])
+        pm.Multinomial("y", 48, pt.stack(groups(p[0], p[1], p[2])), observed=counts)
+        posterior = cf.exact()
+    a, b = np.meshgrid(*[(np.arange(500) + 0.5) / 500] * 2)
+    alleles = np.array([a, b, 1 - a - b])[:, a + b < 0.999]
+    logs = stats.dirichlet.logpdf(alleles, [1, 2, 1])
+    logs += stats.multinomial.logpmf(counts, 48, np.transpose(groups(*alleles)))
+    weights = special.softmax(logs)
+    assert posterior.log_evidence == approx(special.logsumexp(logs) - 2 * np.log(500), abs=1e-5)
+    np.testing.assert_allclose(posterior["p"].mean(), alleles @ weights, atol=1e-6)
+    assert posterior["p"][1].cdf(0.1) == approx(weights @ (alleles[1] < 0.1), abs=2e-4)
