@@ -48,18 +48,19 @@ def density(size, position_, gradient_, logp_, table_):
         logp, {gradients} = inner(*arguments)
     except Exception:
         return 1
-    logp_[0] = np.asarray(logp).sum()
+    logp_[0] = np.asarray(logp)[()]
 {copies}
     for index in range(size):
         if not np.isfinite(gradient[index]):
             return 3
     return 0 if np.isfinite(logp_[0]) else 4
 """
+# By index, since Numba's `flat` never ends on a strided array with no axes.
 _COPY_GRADIENT = """
-    index = table[{entry}]
-    for value in np.asarray(gradient{number}).flat:
-        gradient[index] = value
-        index += 1
+    place = table[{entry}]
+    {loops}
+    {indent}gradient[place] = np.asarray(gradient{number})[({indices})]
+    {indent}place += 1
 """
 _COPY_POSITION = """
 def copy(size, expanded, position, out, table):
@@ -148,7 +149,12 @@ def _c_function(source: str, name: str, signature: Any, key: str | None, **names
     function = compile_numba_function_src(source, name, globals() | names, cache_key=key)
     on_disk = key is not None and pytensor.config.numba__cache
     with warnings.catch_warnings(action="ignore", category=NumbaWarning):
-        return numba.cfunc(signature, cache=on_disk)(function)
+        compiled = numba.njit(signature, cache=on_disk, no_cpython_wrapper=True)(function)
+    # Unlike numba.cfunc, a dispatcher keeps alive the Python objects that its code points to.
+    (result,) = compiled.overloads.values()
+    wrapper = types.CompileResultWAP(result)
+    wrapper.dispatcher = compiled
+    return wrapper
 
 
 def _source(signatures: list[tuple[str, int]], free_count: int) -> str:
@@ -158,7 +164,7 @@ def _source(signatures: list[tuple[str, int]], free_count: int) -> str:
         address = f"table[{entry}]"
         if number < free_count:
             address = f"np.int64(position.ctypes.data) + 8 * {address}"
-            copies.append(_COPY_GRADIENT.format(entry=entry, number=number))
+            copies.append(_copy_source(number, entry, ndim))
         kind = dtype.replace("bool", "bool_")
         arrays.append(f"    input{number} = carray(pointer({address}), ({shape}), np.{kind})")
         entry += 1 + ndim
@@ -168,6 +174,20 @@ def _source(signatures: list[tuple[str, int]], free_count: int) -> str:
         arrays="\n".join(arrays),
         arguments=", ".join(f"input{number}" for number in range(len(signatures))),
         copies="".join(copies),
+    )
+
+
+def _copy_source(number: int, entry: int, ndim: int) -> str:
+    loops = [
+        f"{'    ' * axis}for axis{axis} in range(table[{entry + 1 + axis}]):"
+        for axis in range(ndim)
+    ]
+    return _COPY_GRADIENT.format(
+        number=number,
+        entry=entry,
+        loops="\n    ".join(loops),
+        indent="    " * ndim,
+        indices="".join(f"axis{axis}, " for axis in range(ndim)),
     )
 
 
@@ -181,7 +201,7 @@ def _with_gradient(program: Program) -> Any:
     with pm.Model(model=None), warnings.catch_warnings(action="always", record=True) as notes:
         function = pm.compile(free + inputs, outputs, mode="NUMBA", on_unused_input="ignore")
         jitted = numba_funcify(function.maker.fgraph)
-    # A call back into Python from this function is slow, and has been seen to crash.
+    # Calls back into Python are slow, and with its fixed shapes PyMC can often avoid them.
     if any("object mode" in str(note.message) for note in notes):
         raise Unsupported("it has an operation that Numba cannot compile")
     return jitted
