@@ -173,8 +173,8 @@ def outcomes(name: str, values: Any, success: Any = None, *, unless: str = "") -
     Any other pair of words needs `success` to say which of the two counts. `unless` names the
     argument that would make `values` counts instead, for the error message.
     """
-    if isinstance(values, str):
-        values = list("".join(values.split()))
+    if isinstance(values, str) or type(values) is int:
+        values = list("".join(str(values).split()))
     words = labels(name, values)
     codes, distinct = pd.factorize(words)
     lowered = np.array([word.casefold() for word in distinct], dtype=object)

@@ -58,7 +58,8 @@ def gaussian_process(
     checks.sized("x", len(x), "points", least=1, most=MAX_POINTS)
     y = checks.one_each("y", checks.numbers("y", y, ndim=1), len(x), "x")
     if x_new is None:
-        x_new = np.unique(np.linspace(x.min(), x.max(), 21))
+        decimals = 3 - int(np.floor(np.log10(np.ptp(x)))) if np.ptp(x) else 15
+        x_new = np.unique(np.linspace(x.min(), x.max(), 21).round(decimals))
     x_new = checks.numbers("x_new", x_new, ndim=1)
     checks.sized("x_new", len(x_new), "points", least=1, most=MAX_POINTS)
     checks.distinct("x_new", x_new)

@@ -4,6 +4,8 @@ import argparse
 import re
 from typing import Any
 
+import pandas as pd
+
 from closedform.checks import InputError
 from gallery.cli import output
 from gallery.cli.errors import BadInput
@@ -36,7 +38,7 @@ def fit_command(options: argparse.Namespace) -> int:
         try:
             model = options.factory.load()(**arguments)
         except InputError as error:
-            raise BadInput(_explain(error, options, arguments, table)) from None
+            raise BadInput(_explain(error, options, arguments)) from None
         except ValueError as error:
             raise BadInput(str(error)) from None
         result = analyse(model, options, name=options.factory.name, file=options.file)
@@ -62,16 +64,15 @@ def _value(parameter: Parameter, text: str | bool, table: Table | None) -> Any:
 
 def _literal(text: str) -> int | float | str:
     """Return a whole number, a decimal, a fraction such as 1/3, or else the text."""
-    if re.fullmatch(r"[-+]?\d{1,18}", text):
-        return int(text)
+    if re.fullmatch(r"[-+]?\d+", text):
+        # 0010 may be four flips, so digits that a number would lose stay text.
+        return text if len(text) > 15 or re.match(r"0\d", text) else int(text)
     if fraction := re.fullmatch(r"(\d{1,18})/([1-9]\d{0,17})", text):
         return int(fraction[1]) / int(fraction[2])
     return float(text) if NUMBER.fullmatch(text) else text
 
 
-def _explain(
-    error: InputError, options: argparse.Namespace, arguments: dict[str, Any], table: Table | None
-) -> str:
+def _explain(error: InputError, options: argparse.Namespace, arguments: dict[str, Any]) -> str:
     """Restate a factory's complaint with the option, and the row and column where there is one."""
     spelled = {parameter.name: parameter.option for parameter in options.factory.parameters}
 
@@ -81,10 +82,8 @@ def _explain(
     problem = re.sub(r"\b(give|together with) [\w, ]+", as_options, error.problem)
     message = f"{spelled.get(error.argument, error.argument)} {problem}"
     value = arguments.get(error.argument)
-    if table and error.index and hasattr(value, "iloc"):
-        assert value is not None
-        names = [value.name] if value.ndim == 1 else list(value.columns)
-        column = names[error.index[1] if len(error.index) > 1 else 0]
+    if isinstance(value, pd.Series | pd.DataFrame) and len(error.index) >= value.ndim:
+        column = value.name if value.ndim == 1 else value.columns[error.index[1]]
         return f"{cell_name(options.file, value.index[error.index[0]], column)}: {message}"
     if error.index and isinstance(value, list | str):
         return f"{message} (value {error.index[-1] + 1})"

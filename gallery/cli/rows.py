@@ -92,7 +92,7 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _score(head: list[Row], place: int, keys: set[str]) -> tuple[int, bool, int]:
+def _score(head: list[Row], place: int, keys: set[str]) -> tuple[int, bool, int, bool]:
     """Rate a row as the header: by wanted names, then by not being a comment, then by width."""
     cells = head[place][1]
     matches = {column: key(cell) for column, cell in enumerate(cells) if key(cell) in keys}
@@ -105,7 +105,7 @@ def _score(head: list[Row], place: int, keys: set[str]) -> tuple[int, bool, int]
             matches = {}
     # Without a match, a data row that a wrong separator happens to split must not win.
     words = sum(any(map(str.isalpha, cell)) for cell in cells)
-    return len(set(matches.values())), not _is_comment(cells), words
+    return len(set(matches.values())), not _is_comment(cells), words, len(cells) > 1 and not place
 
 
 def _filled(cells: Iterable[str]) -> int:

@@ -46,7 +46,10 @@ def read_table(
     places = {request: _places(path, sheet, request) for request in requests}
     used = list(dict.fromkeys(place for group in places.values() for place in group))
     if not used:
-        raise BadInput(f"say which columns of {path} hold the data. {_listing(sheet)}")
+        fault = f"has no column {requests[0]!r}" if requests else "needs its data columns named"
+        raise BadInput(f"{path} {fault}. {_listing(sheet)}")
+    if all(NUMBER.fullmatch(name) for name in sheet.header):
+        sheet.notes.append(f"Row {sheet.header_row} holds only numbers, but is read as the header.")
     numbers, texts = _data_rows(path, sheet, used, options.totals)
 
     converted = {}
@@ -127,7 +130,8 @@ def _data_rows(
                 skipped["totals"].append(number)
                 continue
             suspects += [(number, label) for label in labels if PERHAPS_TOTAL.fullmatch(label)]
-        if is_short or "".join(row[len(sheet.header) :]).strip():
+        # In a text file the cells may have slipped sideways. In a workbook they cannot.
+        if is_short or (sheet.separator and "".join(row[width:]).strip()):
             raise BadInput(
                 f"{path}, row {number} has {plural(len(row), 'cell')}, but the header has {width}. "
                 "Look for a note, a lost separator or a decimal comma; a row that starts with "
@@ -158,17 +162,25 @@ def _without_sum(
     path: Path, frame: pd.DataFrame, totals: str | None, notes: list[str]
 ) -> pd.DataFrame:
     """Deal with a last row that adds up a column, whatever its label."""
-    for name, column in frame.select_dtypes(float).items():
-        above = column.iloc[:-1].dropna()
-        if totals == "keep" or np.count_nonzero(above) < 2 or column.iloc[-1] == 0:
-            continue
-        rounding = 0 if (above % 1 == 0).all() else 1e-3
-        if np.isclose(column.iloc[-1], above.sum(), rtol=rounding, atol=0):
-            number = frame.index[-1]
-            _ask_about_totals(path, number, f"its {name} is the sum of the rows above", totals)
-            notes.append(f"Skipped 1 totals row {_at([number])}.")
-            return frame.iloc[:-1]
-    return frame
+    columns = frame.select_dtypes(float)
+    sums = [name for name, column in columns.items() if _ends_in_sum(column)]
+    # Among a few small numbers, one column adds up by chance too often.
+    by_chance = len(frame) < 6 and len(sums) < columns.iloc[-1:].count().sum()
+    if totals == "keep" or not sums or by_chance:
+        return frame
+    number = frame.index[-1]
+    _ask_about_totals(path, number, f"its {sums[0]} is the sum of the rows above", totals)
+    notes.append(f"Skipped 1 totals row {_at([number])}.")
+    return frame.iloc[:-1]
+
+
+def _ends_in_sum(column: pd.Series) -> bool:
+    above = column.iloc[:-1].dropna()
+    counts_up = (column.diff().iloc[1:] == 1).all()  # 1, 2, 3
+    if np.count_nonzero(above) < 2 or column.iloc[-1] == 0 or counts_up:
+        return False
+    rounding = 0 if (above % 1 == 0).all() else 1e-3
+    return bool(np.isclose(column.iloc[-1], above.sum(), rtol=rounding, atol=0))
 
 
 def _ask_about_totals(path: Path, number: int, reason: str, totals: str | None) -> None:

@@ -54,6 +54,8 @@ def test_an_sd_that_does_not_exist_is_null(command):
         ("gaussian-process", "with length_scale = 1, amplitude = 1, noise = 0.1, mean = 0"),
         ("coin-choice --flips HT --coins 1/2,1 --prior 1/4,3/4", "Categorical([0.25, 0.75])"),
         ("eight-schools --centred", "theta ~ Normal(mu=mu, sigma=tau)"),
+        ("coin-choice --flips 0001", "observed: [0, 0, 0, 1]"),
+        ("coin-choice --flips 1010", "observed: [1, 0, 1, 0]"),
         ("beta_binomial --heads yes,no,yes", "p ~ Beta(4, 3)"),
     ],
 )

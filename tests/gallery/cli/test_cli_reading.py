@@ -172,3 +172,19 @@ def test_limits(fit, command):
     with open("data.csv", "wb") as file:
         file.truncate(rows.MAX_BYTES + 1)
     assert "250,000,001 bytes, and the limit is" in command(f"{FIT} data.csv").err
+
+
+@pytest.mark.parametrize("rows", ["1,1\n2,2\n3,3", "4,2\n1,3\n7,5"])
+def test_a_few_rows_that_add_up_by_chance_are_data(fit, rows):
+    assert "Read 3 rows" in fit(f"hours,faults\n{rows}\n").err
+
+
+def test_a_cell_that_slips_under_a_trailing_separator_is_refused(fit):
+    assert "row 3 has 3 cells" in fit("faults,hours,\n1,4,\n2,5,5\n").err
+
+
+def test_columns_may_be_called_by_numbers(fit):
+    line, text = "fit poisson-rate --rate 1 --method exact --counts", "site,2020,2021\na,3,1\nb,4,5"
+    assert "rate ~ Gamma(7, 3)" in fit(text, line=f"{line} 2021").out
+    refusal = fit(text, line=f"{line} 2022").err
+    assert "no column '2022'. Its columns (row 1) are: site, 2020, 2021." in refusal
