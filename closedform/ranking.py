@@ -12,6 +12,8 @@ from scipy.special import softmax
 
 import closedform as cf
 from closedform import smc
+from closedform.sampling.labels import exchangeable
+from closedform.sampling.mixtures import mixture_evidence
 from closedform.verdict.quantities import observed_values
 
 IMPROPER = ("FlatRV", "HalfFlatRV", "ICARRV")
@@ -53,9 +55,10 @@ def evidence(
     model : pymc.Model, optional
         Defaults to the enclosing ``with pm.Model()``. It need not have parameters.
     random_seed : int, optional
-        Seeds sequential Monte Carlo (SMC).
+        Seeds sequential Monte Carlo (SMC) and bridge sampling.
     method : {"auto", "exact", "smc"}
-        By default the evidence is exact where possible, and else estimated by PyMC's SMC.
+        By default the evidence is exact where possible, and else estimated by PyMC's SMC, or for
+        a mixture with exchangeable components by bridge sampling.
 
     Raises
     ------
@@ -86,6 +89,11 @@ def evidence(
             raise
         if not model.free_RVs:
             return Evidence(float(model.compile_logp()({})), 0.0, "no parameters")
+        # SMC's particles can lose some of a mixture's K! equal peaks.
+        if not model.discrete_value_vars and exchangeable(model):
+            smc.require_normalised(model)
+            log, error = mixture_evidence(model, random_seed=random_seed)
+            return Evidence(float(log), float(error), "bridge sampling over all labellings")
         return _by_smc(model, random_seed)
     if posterior.log_evidence is None:
         raise ValueError("A prior is improper, so the evidence is undefined. Use a proper one.")
@@ -108,7 +116,7 @@ def rank(
     prior : dict, optional
         Their prior weights by name. By default they are equally likely.
     random_seed : int, optional
-        Seeds SMC, for the models that need it.
+        For the models that have no exact answer.
     check_data : bool
         Whether to refuse models that do not observe the same values. Turn it off only where two
         forms of the data have the same probability, such as 6 heads and the counts (6, 4).

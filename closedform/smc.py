@@ -46,7 +46,7 @@ class _KeptInRange(Transform):
 
 def log_evidence(model: pm.Model, random_seed: int | None) -> tuple[float, float]:
     """The estimated log evidence, and its standard error."""
-    _require_normalised(model)
+    require_normalised(model)
     model = clone_model(model)
     for variable in model.free_RVs:
         if type(variable.owner.op).__name__ in RANGES:
@@ -66,7 +66,8 @@ def log_evidence(model: pm.Model, random_seed: int | None) -> tuple[float, float
     return log, error
 
 
-def _require_normalised(model: pm.Model) -> None:
+def require_normalised(model: pm.Model) -> None:
+    """Refuse a model whose density is reweighted or cut from outside its graph."""
     for variable in model.basic_RVs:
         if type(variable.owner.op).__name__ == "MinibatchRandomVariable":
             raise ValueError(f"{variable.name!r} has a total_size, so the model has no evidence.")

@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import closedform as cf
 from tests.closedform.verdict.examples import coin
@@ -57,6 +57,19 @@ def test_smc_stands_in_where_there_is_no_exact_answer():
     assert result.method.startswith("SMC")
     # A sum of Cauchy variables is Cauchy, and their scales add.
     assert result.log == pytest.approx(stats.cauchy(0, 3).logpdf(y).sum(), abs=4 * result.error)
+
+
+def test_a_mixture_counts_all_its_labellings():
+    clusters = np.random.default_rng(0).normal([[-12], [0], [12]], 1, (3, 15))
+    with pm.Model() as model:
+        weights, means = pm.Dirichlet("weights", np.ones(3)), pm.Normal("means", 0, 10, shape=3)
+        pm.NormalMixture("y", weights, means, 1, observed=clusters.ravel())
+    result = cf.evidence(model, random_seed=1)
+    # So far apart, the points can be grouped in one way only, and labelled in 3! ways.
+    grouping = special.gammaln(3) + 3 * special.gammaln(16) - special.gammaln(48)
+    points = stats.multivariate_normal(np.zeros(15), np.eye(15) + 100).logpdf(clusters).sum()
+    assert 0 < result.error < 0.05
+    assert result.log == pytest.approx(np.log(6) + grouping + points, abs=4 * result.error)
 
 
 @pytest.mark.parametrize("method", ["auto", "smc"])
