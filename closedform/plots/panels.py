@@ -94,6 +94,7 @@ def _histogram(axes: "Axes", draws: np.ndarray, edges: np.ndarray, **style: Any)
 
 def _density(axes: "Axes", subject: Subject) -> None:
     low, high = _window(subject)
+    low = max(low, subject.floor)
     # Midpoints, since a density may be infinite at a bound.
     grid = np.linspace(low, high, 801)[1::2]
     edges = np.unique(np.linspace(low, high, BINS + 1))
@@ -116,7 +117,8 @@ def _density(axes: "Axes", subject: Subject) -> None:
             axes.plot(grid, prior, color=PRIOR, linewidth=2, label="prior")
             peaks.append(min(_peak(prior), 3 * peaks[-1]))
             likelihood = np.where(prior > 0, density / prior, np.nan)
-            if (top := np.max(likelihood, where=np.isfinite(likelihood), initial=0)) > 0:
+            top = np.max(likelihood, where=np.isfinite(likelihood), initial=0)
+            if top > 0 and not np.allclose(density, prior, rtol=1e-6, atol=0):
                 likelihood *= _peak(density) / top
                 axes.plot(
                     grid,
@@ -178,7 +180,9 @@ def _states(axes: "Axes", subject: Subject) -> None:
         for i, (label, (colour, heights)) in enumerate(series.items()):
             at = np.arange(len(states)) - 0.4 + (i + 0.5) * width
             axes.bar(at, heights, width, color=colour, label=label)
-        canvas.label_positions(axes, [f"{state:g}" for state in states])
+        canvas.label_positions(
+            axes, [f"{state:.3g}" if state % 1 else f"{state:.0f}" for state in states]
+        )
         return
     main = [series[label][1] for label in ("draws", "exact posterior", "claim") if label in series]
     tallest = np.max(main, axis=0)
@@ -214,6 +218,10 @@ def _vector(axes: "Axes", subject: Subject) -> None:
         claims = subject.claims.values()
         rows = [[each.mean()] * 3 if subject.discrete else each.ppf(levels) for each in claims]
         canvas.intervals(axes, np.transpose(rows), CLAIM, "claim", 0.35, at)
-    canvas.label_positions(axes, [label[len(subject.name) + 1 : -1] for label in subject.labels])
+    labels = [label[len(subject.name) + 1 : -1] for label in subject.labels]
+    if len(subject.shape) > 1 and max(map(len, labels)) > 18:
+        # Cut short, several joined coordinates would no longer tell the elements apart.
+        labels = [", ".join(map(str, index)) for index in np.ndindex(subject.shape)]
+    canvas.label_positions(axes, labels)
     axes.set_xlabel(f"element of {canvas.plain(subject.name, 30)}")
     axes.set_ylabel("mean" if subject.discrete else "median and 89% interval")

@@ -48,9 +48,15 @@ def plot_comparison(comparison: Any, names: str | Sequence[str] | None = None) -
         for each in comparison.quantities
     }
     claimed = list(dict.fromkeys(claim.name for claim in comparison.claims))
+    # The Deterministic that fills in missing data repeats the data and their unobserved part.
+    telling = [
+        each.name
+        for each in comparison.quantities
+        if not each.needs_labels and f"{each.name}_unobserved" not in subjects
+    ]
     names = [
         f"sorted {name}" if name not in subjects and f"sorted {name}" in subjects else name
-        for name in _listed(names) or claimed or subjects
+        for name in _listed(names) or claimed or telling or subjects
     ]
     known = list(subjects or comparison.posterior)
     for name in known:

@@ -18,6 +18,8 @@ class Subject:
     exact: Any = None
     prior: Any = None
     claims: dict[tuple[int, ...], Any] = field(default_factory=dict)
+    # Values below this have underflowed, and are left out of view.
+    floor: float = -np.inf
 
     def element(self, position: int) -> "Subject":
         if not self.shape:
@@ -37,7 +39,7 @@ class Subject:
     def legible(self) -> "Subject":
         """A continuous scalar as it is, or its logarithm if it is a spike at zero."""
         if self.exact is not None and getattr(self.exact, "exact", False):
-            least, middle, high = self.exact.support()[0], *self.exact.ppf(np.array([0.5, 0.95]))
+            least, middle, high = self.exact.ppf(np.array([0, 0.5, 0.95]))
         elif self.draws is not None and self.exact is None:
             least, middle, high = np.quantile(self.draws.astype(float), [0, 0.5, 0.95])
         else:
@@ -51,6 +53,7 @@ class Subject:
             exact=self.exact and _Logarithm(self.exact),
             prior=self.prior and _Logarithm(self.prior),
             claims={index: _Logarithm(claim) for index, claim in self.claims.items()},
+            floor=np.log10(_SMALLEST) + 1,
         )
 
 

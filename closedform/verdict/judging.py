@@ -33,7 +33,8 @@ def compare(
     model : pymc.Model, optional
         Defaults to the enclosing ``with pm.Model()``.
     draws : xarray.DataTree, optional
-        Draws from any sampler. Without them the model is sampled, to an ESS of 1,500.
+        Draws from any sampler. Without them the model is sampled, to an ESS of 1,500 if there is
+        something to test.
     claim : dict, optional
         Your answer, by variable or element: ``{"p": scipy.stats.beta(5, 9)}``. A discrete one
         may be a dict of probabilities by state. The verdict is then about the claim, which is
@@ -64,7 +65,9 @@ def compare(
     direct = [each for each in claims.elements if marginal(each.name) is not None]
     needs_draws = claim is None or len(direct) < len(claims.elements)
     if draws is None and needs_draws:
-        draws = cf.sample(model, random_seed=random_seed, progressbar=progressbar, min_ess=OWN_ESS)
+        # With nothing to test, longer chains would only take longer.
+        length = {"min_ess": OWN_ESS} if posterior is not None or claim is not None else {}
+        draws = cf.sample(model, random_seed=random_seed, progressbar=progressbar, **length)
         quantities = read_quantities(model, draws)
     quantities = [_referred(each, marginal(each.name)) for each in quantities]
     result = Comparison("", "", model, posterior, refusal, draws, quantities, claims.elements)

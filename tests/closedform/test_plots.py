@@ -88,3 +88,11 @@ def test_the_predictive_check_counts_many_observations():
     np.testing.assert_array_equal(observed.get_ydata()[:5], [109, 65, 22, 3, 1])
     expected = 200 * stats.poisson(0.61).pmf(range(5))
     np.testing.assert_allclose(replicated.get_ydata()[:5], expected, atol=2)
+
+
+def test_a_spike_at_zero_is_drawn_as_its_logarithm():
+    (axes,) = plots.plot_posterior(cf.exact(examples.coin(0, 10, 0.01, 0.01))).axes
+    x, density = artists(axes)["exact posterior"].get_data()
+    assert axes.get_xlabel() == "log10(p)"
+    mass = np.diff(stats.beta(0.01, 10.01).cdf(10 ** x[[0, -1]]))
+    assert np.trapezoid(density, x) == pytest.approx(mass[0], rel=0.01)
