@@ -51,3 +51,20 @@ def test_eight_schools(lesson):
     assert run.post["tau"].mean() == approx(tau / total, abs=1e-3)
     assert run.theta.mean() == approx(np.array(theta) / total, abs=1e-3)
     assert run.comparison.verdict == "agree"
+
+
+def test_when_mcmc_fails(lesson):
+    run = lesson("when-mcmc-fails")
+    for name in ("XOR", "Tiny prior", "Mixture"):
+        assert run.plain[name].verdict in ("inconclusive", "disagree")
+    verdicts = [each.verdict for each in run.careful.values()]
+    assert verdicts == ["agree", "agree", "inconclusive"]
+    assert "separate peaks" in " ".join(run.printed.split())
+
+    assert run.plain["XOR"].posterior["x"].mean() == approx(0.5)
+    assert np.all(np.ptp(run.plain["XOR"].draws["posterior"]["x"].values, axis=1) == 0)
+    assert run.plain["Tiny prior"].posterior["p"].std() == approx(stats.beta(0.01, 10.01).std())
+    assert run.plain["Tiny prior"].diagnostics.divergent_share > 0.05
+    # By symmetry each explanation has half the mass, and no chain sees both.
+    assert np.mean(run.exact < -6) == approx(0.5, abs=0.06)
+    assert all(abs(share - 0.5) > 0.45 for share in np.mean(run.lower < -6, axis=1))

@@ -1,10 +1,11 @@
 """Lecture 3, against the textbook formulas written out here, SciPy and scikit-learn."""
 
 from functools import reduce
+from itertools import product
 
 import numpy as np
 from pytest import approx
-from scipy import stats
+from scipy import special, stats
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 
@@ -113,3 +114,34 @@ def test_poisson_process(lesson):
     assert (run.waits.mean(), run.waits.var()) == approx((1 / 3, 1 / 9), rel=0.1)
     assert str(run.from_waits) == str(run.from_count) == "Gamma(13, 1397)"
     assert run.comparison.verdict == "agree"
+
+
+def test_gaussian_mixture(lesson):
+    run = lesson("gaussian-mixture")
+    # The fit never saw the species, so they are an independent check.
+    species = [run.flowers[run.iris.target == k].mean(axis=0) for k in range(3)]
+    for weights, means, _, shares in run.fits.values():
+        assert weights == approx([1 / 3] * 3, abs=0.05)
+        assert means[np.argsort(means[:, 2])] == approx(np.array(species), abs=0.1)
+        assert shares.sum(axis=1) == approx(np.ones(150))
+    assert min(run.matches.values()) >= 140
+    assert (run.comparison.verdict, run.check.verdict) == ("unchecked", "agree")
+
+    def cluster(points):
+        """The density of one component's points, with nu = 3 and kappa = 0.01."""
+        if not len(points):
+            return 1
+        shape = (np.eye(len(points)) + 1 / 0.01) / 3
+        return stats.multivariate_t(np.full(len(points), run.few.mean()), shape, 3).pdf(points)
+
+    # Under a flat prior on the weights, one labelling with n ones has probability B(n + 1, 9 - n).
+    two = sum(
+        special.beta(ones.sum() + 1, 9 - ones.sum())
+        * cluster(run.few[ones])
+        * cluster(run.few[~ones])
+        for ones in map(np.array, product([False, True], repeat=8))
+    )
+    evidence = run.ranking["log_evidence"]
+    assert evidence[["K = 1", "K = 2"]].to_numpy() == approx(np.log([cluster(run.few), two]))
+    assert set(run.scores["held out"].nlargest(2).index) == {2, 3}
+    assert run.scores["held out"].idxmax() < run.scores["fitted"].idxmax()
