@@ -11,7 +11,14 @@ from scipy import stats
 
 from closedform.verdict.quantities import axis_labels, element_labels, variable_shapes
 
+# A discrete claim is checked state by state.
+WIDEST_DISCRETE_SD = 1e5
 EXAMPLE = 'claim={"p": scipy.stats.beta(5, 9)}'
+
+
+def figure(value: float) -> str:
+    """A number with enough digits to show a difference that matters, also in a large one."""
+    return f"{value:.15g}" if abs(value) > 100 else f"{value:.8g}"
 
 
 class Claimed:
@@ -45,7 +52,7 @@ class Claimed:
             return "{" + ", ".join(pairs[:8]) + (", ...}" if len(pairs) > 8 else "}")
         defaults = {"loc": 0, "scale": 1} if self.family.shapes else {}
         arguments = [
-            f"{name}={value:.12g}" if name in ("loc", "scale") else f"{value:.12g}"
+            f"{name}={figure(value)}" if name in ("loc", "scale") else figure(value)
             for name, value in self.parameters.items()
             if defaults.get(name) != value
         ]
@@ -87,6 +94,11 @@ def read_claims(model: pm.Model, claim: Any) -> Claims:
         for (label, index), each in zip(elements.items(), claimed, strict=True):
             if np.isnan(each.support()).any():
                 raise ValueError(f"The claim {each} for {label} has invalid parameters.")
+            if each.discrete and not each.std() <= WIDEST_DISCRETE_SD:
+                raise ValueError(
+                    f"The claim {each} for {label} has too many states to check: the limit is an "
+                    f"sd of {WIDEST_DISCRETE_SD:,.0f}."
+                )
             claims.elements.append(ElementClaim(name, index, label, each))
         if type(distribution).__name__ == "multivariate_normal_frozen" and len(elements) > 1:
             claims.covariances[name] = distribution.cov

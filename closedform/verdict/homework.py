@@ -1,5 +1,6 @@
 """The verdict on a claim."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations, islice
@@ -40,7 +41,7 @@ def mark_claims(
         operation = result.model[claim.name].owner.op
         categories = marginal(claim.name).shape[-1] if isinstance(operation, DirichletRV) else 2
         slip = slips.diagnose_claim(claim.claimed, truth, _prior(posterior, claim), categories)
-        reason = f"You claim {claim.claimed} for {claim.label}, but it is {truth}. {slip}"
+        reason = f"You claim {claim.claimed} for {claim.label}, but it is {_named(truth)}. {slip}"
         if len(wrong) > 1:
             reason += f" Also wrong: {labels_of([elements[i] for i in wrong if i != worst])}."
         return replace(result, verdict="disagree", reason=reason)
@@ -52,7 +53,7 @@ def mark_claims(
     reason = f"Your claim for {names} is the exact posterior"
     if rounded := [i for i, mark in enumerate(marks) if mark.rounded]:
         first = rounded[0]
-        reason += f", rounded: with more digits, {elements[first].label} is {exact[first]}"
+        reason += f", rounded: with more digits, {elements[first].label} is {_named(exact[first])}"
     elif posterior.error:
         reason += f", to within {tolerance:.1g} in every probability"
     return replace(result, verdict="agree", reason=f"{reason}.")
@@ -95,6 +96,11 @@ def hold_claims(result: Comparison, elements: list[ElementClaim], claims: Claims
     slip = slips.slip_in_parameters(quantity.reference, fits)
     reason = f"You claim {quantity.reference} for {worst.label}, but for that {worst.text}."
     return replace(result, verdict="disagree", reason=f"{reason} {slip}" if slip else reason)
+
+
+def _named(marginal: Any) -> str:
+    """A marginal's description, to stand inside a sentence."""
+    return re.sub("^A ", "a ", str(marginal))
 
 
 def _prior(posterior: Any, claim: ElementClaim) -> Any:

@@ -32,10 +32,9 @@ def mark(claimed: Claimed, marginal: Any, tolerance: float) -> Mark:
         return Mark(False, 1.0)
     gap = distance(claimed, marginal)
     if claimed.discrete:
-        states = np.union1d(claimed.states(), marginal.states())
-        written, exact = _masses(claimed, states), _masses(marginal, states)
+        written, exact = _masses(claimed, marginal)
         # Relative, or a rare disease could be claimed ten times too common.
-        equal = np.isclose(written, exact, rtol=tolerance, atol=1e-12)
+        equal = np.isclose(written, exact, rtol=tolerance, atol=2e-12)
         if equal.all():
             return Mark(True, gap)
         if hasattr(claimed.family, "written"):
@@ -45,11 +44,10 @@ def mark(claimed: Claimed, marginal: Any, tolerance: float) -> Mark:
         )
         return Mark(rounded, gap, rounded)
     pairs = list(paired_parameters(claimed, marginal).values())
-    if marginal.family in COUNTING_FAMILIES and any(_counts_off(*pair) for pair in pairs):
+    if marginal.family in COUNTING_FAMILIES and any(counts_off(*pair) for pair in pairs):
         return Mark(False, gap)
     # Far from zero, the floats themselves are too coarse for the tolerance.
-    low, high = claimed.ppf([0.25, 0.75])
-    coarseness = 4 * np.spacing(abs(high)) / (high - low) if high > low else 0
+    coarseness = np.nan_to_num(4 * np.spacing(abs(claimed.ppf(0.5))) / claimed.std())
     if gap <= tolerance + min(coarseness, ROUNDING_TOLERANCE):
         return Mark(True, gap)
     rounded = bool(pairs) and gap <= ROUNDING_TOLERANCE and all(rounds(*pair) for pair in pairs)
@@ -59,8 +57,8 @@ def mark(claimed: Claimed, marginal: Any, tolerance: float) -> Mark:
 def distance(claimed: Claimed, marginal: Any) -> float:
     """The largest gap between the two CDFs."""
     if claimed.discrete:
-        states = np.union1d(claimed.states(), marginal.states())
-        return float(np.abs(np.cumsum(_masses(claimed, states) - _masses(marginal, states))).max())
+        written, exact = _masses(claimed, marginal)
+        return float(np.abs(np.cumsum(written - exact)).max())
     points = claimed.ppf(QUANTILES)
     gap = np.abs(claimed.cdf(points) - marginal.cdf(points)).max()
     return 1.0 if np.isnan(gap) else float(gap)
@@ -91,11 +89,17 @@ def paired_parameters(claimed: Claimed, marginal: Any) -> dict[str, tuple[float,
     }
 
 
-def _masses(distribution: Any, states: np.ndarray) -> np.ndarray:
-    return np.asarray(distribution.pmf(states), dtype=float)
+def _masses(*distributions: Any) -> list[np.ndarray]:
+    """Each distribution's masses over all their states, where 3 * 0.1 is the state 0.3."""
+    own = [np.asarray(each.states(), dtype=float) for each in distributions]
+    states = np.unique(np.concatenate(own).round(10))
+    return [
+        np.bincount(np.searchsorted(states, values.round(10)), each.pmf(values), len(states))
+        for each, values in zip(distributions, own, strict=True)
+    ]
 
 
-def _counts_off(written: float, exact: float) -> bool:
+def counts_off(written: float, exact: float) -> bool:
     """Whether a parameter is off by whole counts, which large counts hide from the CDF."""
     difference = abs(written - exact)
     slack = 1e-9 + 8 * np.spacing(exact)
@@ -116,5 +120,6 @@ def _shows(written: float, exact: float) -> bool:
     digits = len(mantissa.replace(".", "").rstrip("0"))
     last_place = 10.0 ** (int(exponent) - digits + 1)
     # A single digit passes only as rounded to two decimals or more: 0.07, or 0.5 for 0.50.
-    allowed = last_place if digits > 1 else min(last_place, 0.01) / 2
-    return written != 0 and last_place < 1 and abs(written - exact) < allowed
+    step = last_place if digits > 1 else min(last_place, 0.01)
+    short = (abs(exact) - abs(written)) / step
+    return written != 0 and last_place < 1 and -0.500001 < short < (0.999999 if digits > 1 else 0.5)

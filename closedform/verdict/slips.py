@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from closedform.verdict.claims import Claimed
-from closedform.verdict.marking import ROUNDING_TOLERANCE, distance, paired_parameters
+from closedform.verdict.claims import Claimed, figure
+from closedform.verdict.marking import ROUNDING_TOLERANCE, counts_off, distance, paired_parameters
 
 # A slip is named only if undoing it removes all but this share of the discrepancy.
 LEFT_OVER = 0.05
@@ -78,15 +78,16 @@ def diagnose_claim(claimed: Claimed, marginal: Any, prior: Any, categories: int)
         if written != exact and np.isclose(written - exact, 1 / prior_rate - prior_rate):
             return f"You took the prior's rate, {prior_rate:g}, for a scale: PyMC's beta is a rate."
     differences = [
-        f"{name} should be {exact:.12g}, not {written:.12g}"
+        f"{name} should be {figure(exact)}, not {figure(written)}"
         for name, (written, exact) in pairs.items()
-        if not np.isclose(written, exact, rtol=1e-14, atol=1e-9)
+        if figure(written) != figure(exact) and abs(written - exact) > 1e-12
     ]
     text = f"Its probabilities are off by up to {gap:.2g}."
     if differences:
         text = f"Its {'; its '.join(differences)}."
-    whole = pairs and all(written % 1 == 0 for written, _ in pairs.values())
-    if gap < 5 * ROUNDING_TOLERANCE and not whole:
+    comparable = claimed.discrete or bool(pairs)
+    miscounted = any(counts_off(*pair) for pair in pairs.values())
+    if gap < 5 * ROUNDING_TOLERANCE and comparable and not miscounted:
         text += " It is close: if you rounded, keep more digits or write the fractions."
     return text
 

@@ -139,6 +139,8 @@ def _ess(series: np.ndarray) -> np.ndarray:
 
 def _binomial_test(share: np.ndarray, expected: np.ndarray, size: np.ndarray) -> np.ndarray:
     """Two-sided p-values of a share among `size` trials, which need not be a whole number."""
+    # An ESS estimated from few visits is often too high, just when the visits are too few.
+    size = size / (1 + 2 / np.sqrt(np.maximum(np.minimum(share, 1 - share) * size, 1)))
     hits, misses = share * size, (1 - share) * size
     expected = np.clip(expected, 0, 1)
     at_least = np.where(hits > 0, special.betainc(hits, misses + 1, expected), 1)

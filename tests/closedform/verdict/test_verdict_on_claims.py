@@ -77,9 +77,10 @@ def test_a_rounded_claim_agrees_and_is_told_so(model, claim):
         (normal, {"mu": stats.norm(12 / 13, 13 / 36)}, "precision"),
         (normal, {"mu": stats.norm(3, 3)}, "prior was left out"),
         (normal, {"mu": stats.norm(0.9, 1.7)}, "keep more digits"),
-        (normal, {"mu": stats.norm(0.925, 1.664)}, "mean should be 0.923"),
+        (normal, {"mu": stats.norm(0.924, 1.664)}, "mean should be 0.923"),
         (coin, {"p": stats.beta(3, 7)}, "prior was left out"),
         (coin, {"p": stats.beta(4, 8)}, "prior was left out"),
+        (lambda: coin(10, 10, 0.01, 0.01), {"p": stats.beta(10.02, 0.01)}, "be 10.01, not 10.02"),
         (coin, {"p": stats.beta(2, 2)}, "data were left out"),
         (coin, {"p": stats.beta(9, 5)}, "swapped"),
         (coin, {"p": stats.beta(5, 12)}, "b should be 9, not 12"),
@@ -123,6 +124,14 @@ def test_a_rare_probability_is_judged_by_its_own_size():
     assert "prior was left out" in neglected.reason
 
 
+def test_states_may_be_fractions_that_floats_do_not_hit():
+    with pm.Model() as model:
+        pm.Deterministic("share", 0.1 * pm.Binomial("k", 3, 0.5))
+    right = {0: 1 / 8, 0.1: 3 / 8, 0.2: 3 / 8, 0.3: 1 / 8}
+    assert cf.compare(model, claim={"share": right}).verdict == "agree"
+    assert cf.compare(model, claim={"share": dict.fromkeys(right, 0.25)}).verdict == "disagree"
+
+
 def test_with_a_claim_the_verdict_is_about_the_claim():
     wrong_draws = tree(p=np.random.default_rng(0).beta(9, 5, SIZE))
     assert cf.compare(coin(), wrong_draws, claim={"p": stats.beta(5, 9)}).verdict == "agree"
@@ -160,6 +169,7 @@ def test_without_an_exact_answer_a_claim_is_held_against_the_draws(claim, verdic
         (coin, {"heads": stats.binom(10, 0.3)}, ValueError, "observed"),
         (coin, stats.beta(5, 9), TypeError, "must map variable names"),
         (coin, {"p": stats.beta}, TypeError, "parameters filled in"),
+        (three_coins, {"coin": stats.zipf(1.5)}, ValueError, "too many states"),
         (coin, {"p": 0.357}, TypeError, "not float"),
         (coin, {"p": stats.beta(0, 10)}, ValueError, "invalid parameters"),
         (poll, {"theta": stats.dirichlet([1, 2])}, ValueError, r"shape \(2,\)"),
