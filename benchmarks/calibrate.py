@@ -10,7 +10,6 @@ import os
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from rich.console import Console
 from rich.progress import track
 
 import closedform as cf
+from benchmarks import calibrate_mixture
 from models.beta_binomial import beta_binomial
 from models.change_point import change_point
 from models.coin_choice import coin_choice
@@ -169,7 +169,7 @@ def main() -> None:
         print(f"- {text}: {'met' if met else 'MISSED'}.", flush=True)
     if not options.no_mixture:
         print()
-        import_module("benchmarks.calibrate_mixture").main()
+        calibrate_mixture.main()
     if not all(met for _, met in checks):
         raise SystemExit(1)
 
