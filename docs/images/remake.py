@@ -13,7 +13,7 @@ BUILT = HERE.parent / "lessons"
 
 
 def save_small(picture: Image.Image, name: str) -> None:
-    picture.convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(
+    picture.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
         HERE / name, optimize=True
     )
 
@@ -24,8 +24,11 @@ def montage() -> Image.Image:
         axis.set_axis_off()
     for axis, lesson in zip(axes.flat, lessons(), strict=False):
         folder = BUILT / lesson.path.parent.name / "images" / "thumb"
-        axis.imshow(Image.open(folder / f"sphx_glr_{lesson.path.stem}_thumb.png"))
-        axis.set_title(lesson.name, fontweight="bold")
+        thumbnail = Image.open(folder / f"sphx_glr_{lesson.path.stem}_thumb.png")
+        axis.imshow(thumbnail.crop(thumbnail.getbbox()))
+        axis.set_anchor("N")
+        axis.set_title(lesson.name, fontweight="bold", size=11)
+    figure.get_layout_engine().set(wspace=0.06, hspace=0.04, h_pad=0.08)
     figure.canvas.draw()
     return Image.fromarray(np.asarray(figure.canvas.buffer_rgba()))
 

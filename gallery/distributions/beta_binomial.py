@@ -51,7 +51,7 @@ print(post.explain())
 
 comparison = cf.compare(model, random_seed=1)
 print(comparison)
-comparison.plot()
+figure = comparison.plot()
 
 # %%
 # Maximum likelihood calls a head impossible. The prior *regularises*: MAP acts as if it had seen

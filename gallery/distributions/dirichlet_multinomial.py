@@ -30,7 +30,7 @@ print(post.explain())
 
 comparison = cf.compare(model, random_seed=1)
 print(comparison)
-comparison.plot()
+figure = comparison.plot()
 
 # %%
 # Mean, variance and mode

@@ -41,7 +41,7 @@ print(unknown.explain())
 
 comparison = cf.compare(model, random_seed=1)
 print(comparison)
-comparison.plot()
+figure = comparison.plot()
 
 # %%
 # What it means

@@ -80,7 +80,7 @@ print(f"From the count: {from_count}")
 
 comparison = cf.compare(model, random_seed=1)
 print(comparison)
-comparison.plot()
+figure = comparison.plot()
 plt.show()
 
 # %%

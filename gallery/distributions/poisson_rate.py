@@ -33,7 +33,7 @@ print(estimates)
 
 comparison = cf.compare(model, random_seed=1)
 print(comparison)
-comparison.plot()
+figure = comparison.plot()
 
 # %%
 # Exposure

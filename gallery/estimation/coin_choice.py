@@ -39,7 +39,7 @@ print(post.explain())
 
 comparison = cf.compare(model, random_seed=1)
 print(comparison)
-comparison.plot(["coin"])
+figure = comparison.plot(["coin"])
 
 # %%
 # Three answers to one question

@@ -134,9 +134,10 @@ def test_gaussian_mixture(lesson):
         shape = (np.eye(len(points)) + 1 / 0.01) / 3
         return stats.multivariate_t(np.full(len(points), run.few.mean()), shape, 3).pdf(points)
 
-    # Under a flat prior on the weights, one labelling with n ones has probability B(n + 1, 9 - n).
+    # With weights ~ Beta(4, 4), a labelling with n ones has probability B(4 + n, 12 - n) / B(4, 4).
     two = sum(
-        special.beta(ones.sum() + 1, 9 - ones.sum())
+        special.beta(4 + ones.sum(), 12 - ones.sum())
+        / special.beta(4, 4)
         * cluster(run.few[ones])
         * cluster(run.few[~ones])
         for ones in map(np.array, product([False, True], repeat=8))
