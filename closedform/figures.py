@@ -24,11 +24,10 @@ SERIES = (POSTERIOR, PALETTE[3], CLAIM, DATA)
 CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(3) / 2]])
 
 
-def panels(name: str, columns: int = 1, rows: int = 1, **options: Any) -> Any:
-    """The axes of a new figure called `name`; `options` go to `matplotlib.pyplot.subplots`."""
+def panels(columns: int = 1, rows: int = 1, **options: Any) -> Any:
+    """The axes of a new figure; `options` go to `matplotlib.pyplot.subplots`."""
     options.setdefault("figsize", (min(2.6 + 3.6 * columns, 11), 0.6 + 3.1 * rows))
     figure, axes = plt.subplots(rows, columns, layout="constrained", **options)
-    figure.set_label(name)
     for axis in figure.axes:
         axis.set_prop_cycle(color=SERIES)
         axis.spines[["top", "right"]].set_visible(False)

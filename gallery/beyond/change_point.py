@@ -42,7 +42,7 @@ early, late = pooled(draws, "early_rate")[:, None], pooled(draws, "late_rate")[:
 histories = np.where(np.array(YEARS) < pooled(draws, "change_time")[:, None], early, late)
 print(f"The rate fell to {np.mean(late / early):.0%} ± {np.std(late / early):.0%} of what it was")
 
-left, right = panels("disasters", 2, width_ratios=[3, 2])
+left, right = panels(2, width_ratios=[3, 2])
 left.bar(YEARS, DISASTERS, color=LIKELIHOOD, alpha=0.6, label="seen")
 low, high = np.quantile(histories, [0.055, 0.945], axis=0)
 left.fill_between(YEARS, low, high, color=POSTERIOR, alpha=0.3, linewidth=0, label="89% band")

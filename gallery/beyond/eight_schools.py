@@ -44,7 +44,7 @@ print(f"School A: {theta.mean()[0]:.1f} ± {theta.std()[0]:.1f} points")
 print(f"P(its effect is 28 or more) = {theta[0].sf(28):.3f}")
 print(f"P(it is the best of the eight) = {a_is_best:.2f}")
 
-left, right = panels("shrinkage", 2)
+left, right = panels(2)
 places = np.arange(len(schools))
 left.errorbar(places - 0.15, EFFECTS, ERRORS, fmt="s", color=LIKELIHOOD, label="alone")
 left.errorbar(places + 0.15, theta.mean(), theta.std(), fmt="o", color=POSTERIOR, label="pooled")

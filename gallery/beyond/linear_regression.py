@@ -47,7 +47,7 @@ new_patients = np.random.default_rng(1).normal(lines, noise)
 correlation = np.corrcoef(intercept, slope)[0, 1]
 print(f"Correlation of intercept and slope: {correlation:.3f}")
 
-left, right = panels("line", 2)
+left, right = panels(2)
 left.plot(patients.bmi, progress, "k.", markersize=3, alpha=0.5)
 for values, alpha, label in ((new_patients, 0.15, "a new patient"), (lines, 0.7, "the line")):
     low, high = np.quantile(values, [0.055, 0.945], axis=0)

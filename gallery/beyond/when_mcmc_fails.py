@@ -73,7 +73,7 @@ try_both("Mixture", mixture)
 # are symptoms that are often there, but not always. Test a sampler on a version of your model that
 # is small enough to solve exactly.
 
-left, middle, right = panels("failures", 3)
+left, middle, right = panels(3)
 overlay(left, plain["XOR"].posterior["x"], pooled(plain["XOR"].draws, "x"))
 left.set(xlabel="x")
 

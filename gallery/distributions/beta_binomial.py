@@ -29,7 +29,7 @@ from models.beta_binomial import beta_binomial
 
 print(f"Gamma(5) = {gamma(5):g} = 4!, and Gamma(1/2)^2 = {gamma(0.5) ** 2:.5f} = pi")
 grid = np.linspace(0.002, 0.998, 300)
-axis = panels("shapes")
+axis = panels()
 shapes = {}
 for a, b, style in ((0.5, 0.5, ":"), (1, 1, "--"), (2, 2, "-"), (2, 8, "-."), (20, 10, "-")):
     belief = shapes[a, b] = cf.exact(beta_binomial(0, 0, a=a, b=b))["p"]
@@ -81,7 +81,7 @@ print(f"{succession}: mean 1/{1 / succession.mean():g}, evidence 1/{1 / evidence
 # Each posterior is the prior for the next flip, and ten single updates end where the one big update
 # did. The stronger the prior, the longer it holds the estimate near one half.
 
-left, right = panels("updating", 2)
+left, right = panels(2)
 belief = post.prior()["p"]
 left.plot(grid, belief.pdf(grid), "--", color=PRIOR, label="prior")
 for flip in range(1, 11):

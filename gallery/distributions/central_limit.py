@@ -25,7 +25,7 @@ from models.dice import dice
 from models.known_coin import known_coin
 
 totals = {}
-for axis, rolls in zip(panels("sums", 3), (1, 2, 6), strict=True):
+for axis, rolls in zip(panels(3), (1, 2, 6), strict=True):
     model = dice(rolls=rolls, loading=[5, 2, 1, 1, 2, 3])
     total = totals[rolls] = cf.exact(model)["total"]
     draws = cf.sample(model, random_seed=rolls, progressbar=False)
@@ -64,7 +64,7 @@ for shift in (0, 0.5):
     ]
     print(f"Worst error at k + {shift:<3}:", np.round(errors[shift], 4))
 
-left, right = panels("normal-approximation", 2)
+left, right = panels(2)
 overlay(left, counts[25], pooled(comparison.draws, "heads"))
 grid = np.linspace(-2, 14, 200)
 left.plot(grid, stats.norm(counts[25].mean(), counts[25].std()).pdf(grid), "k--", label="Gaussian")

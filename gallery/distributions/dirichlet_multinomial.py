@@ -74,7 +74,7 @@ stages = [
     (f"After {sum(few.values())} voters", small, POSTERIOR),
     (f"After {sum(POLL.values()):,} voters", full, POSTERIOR),
 ]
-for axis, (title, belief, colour) in zip(panels("simplex", 3), stages, strict=True):
+for axis, (title, belief, colour) in zip(panels(3), stages, strict=True):
     simplex(axis, stats.dirichlet(*belief["theta"].parameters).pdf, list(POLL), colour)
     axis.plot([0.5, 0.5], [0, CORNERS[2, 1]], ":", color="grey", label="a tie")
     axis.set_title(title)

@@ -52,7 +52,7 @@ figure = comparison.plot()
 # The next *patient* is another matter than the *mean*: the predictive distribution adds the spread
 # between patients, which no amount of data removes.
 
-left, right = panels("known-and-unknown", 2)
+left, right = panels(2)
 grid = np.linspace(-0.5, 3.5, 300)
 wide = np.linspace(-3.5, 6.5, 300)
 for name, post, style in (("known variance", known, "--"), ("unknown variance", unknown, "-")):

@@ -55,7 +55,7 @@ fits = {
 }
 
 matches = {}
-axes = panels("clusters", 2, sharey=True)
+axes = panels(2, sharey=True)
 for axis, (name, (weight, mean, covariance, share)) in zip(axes, fits.items(), strict=True):
     order = np.argsort(mean[:, 2])
     cluster, unsure = share[:, order].argmax(axis=1), share.max(axis=1) < 0.9
@@ -101,7 +101,7 @@ for k in range(1, 8):
     scores.loc[k] = candidate.fit(flowers).score(flowers), held_out
 print(f"All 150 flowers: the held-out score is highest at K = {scores['held out'].idxmax()}")
 
-axis = panels("choosing-k")
+axis = panels()
 axis.plot(scores["held out"], "o-", label="held-out flowers")
 axis.plot(scores["fitted"], "s--", label="fitted flowers")
 axis.set(title="Choosing K", xlabel="components", ylabel="log density per flower")

@@ -52,7 +52,7 @@ def fit(length_scale: float) -> cf.Posterior:
 
 
 post = fit(1.5)
-left, right = panels("curves", 2, sharey=True)
+left, right = panels(2, sharey=True)
 for axis, belief, colour in ((left, post.prior(), PRIOR), (right, post, POSTERIOR)):
     band(axis, grid, belief["f"], colour)
     axis.plot(grid, pooled(belief.draw(5, random_seed=1), "f").T, color=colour, linewidth=0.6)
@@ -69,9 +69,7 @@ right.legend(loc="lower left", ncols=2, fontsize="small")
 # one it cannot bend, and is confidently wrong. The evidence says which the data prefer.
 
 fits = {length_scale: fit(length_scale) for length_scale in (0.2, 1.5, 8)}
-for axis, (length_scale, belief) in zip(
-    panels("scales", 3, sharey=True), fits.items(), strict=True
-):
+for axis, (length_scale, belief) in zip(panels(3, sharey=True), fits.items(), strict=True):
     print(f"Length scale {length_scale:3}: log evidence {belief.log_evidence:.1f}")
     band(axis, grid, belief["f"])
     axis.plot(x, y, "ko", markersize=4)
@@ -84,5 +82,6 @@ plt.show()
 # Things to try
 # -------------
 # - Set ``noise`` to 0.01, then to 1. When does the curve chase the points, and when ignore them?
-# - Let the evidence choose all three: ``gaussian_process(x, y).settings``.
+# - Let the evidence choose all three: ``gaussian_process(x, y).settings``. Are twelve points
+#   enough to tell noise from wiggles?
 # - Double ``y``. The mean changes; does the width of the band?

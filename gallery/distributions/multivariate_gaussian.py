@@ -51,7 +51,7 @@ print(comparison)
 # %%
 # The ellipses hold 89% of each distribution. The arrows are two standard deviations long.
 
-left, right = panels("ellipses", 2, sharex=True, sharey=True)
+left, right = panels(2, sharex=True, sharey=True)
 before = pooled(cf.sample(joint, random_seed=2, progressbar=False), "xyz")[::4, :2]
 left.scatter(*before.T, s=4, color=DRAWS, alpha=0.5, label="draws")
 for tip in (2 * np.sqrt(variances) * directions).T:

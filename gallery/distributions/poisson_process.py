@@ -49,7 +49,7 @@ print(f"Counts: mean {counts.mean():.3f}, variance {counts.var():.3f} (theory {r
 print(f"Waits:  mean {waits.mean():.3f}, variance {waits.var():.3f}", end=" ")
 print(f"(theory {1 / rate:.3f} and {1 / rate**2:.3f})")
 
-left, middle, right = panels("counts-and-waits", 3)
+left, middle, right = panels(3)
 first = times[times < 5]
 left.step(np.r_[0, first, 5], np.r_[0 : len(first) + 1, len(first)], where="post", color=DRAWS)
 left.set(title="The first five hours", xlabel="hours", ylabel="events so far")

@@ -57,7 +57,7 @@ print(pd.DataFrame({"seen": CORPS_YEARS, "expected": expected.round(1)}).rename_
 bad_years = years * next_count.sf(3)
 print(f"Expected corps-years with four deaths or more: {bad_years:.2f}")
 
-left, right = panels("horse-kicks", 2)
+left, right = panels(2)
 left.bar(DEATHS, CORPS_YEARS, color=LIKELIHOOD, alpha=0.6, label="seen")
 left.plot(DEATHS, expected, "o", color=POSTERIOR, label="expected")
 left.set(title="Deaths by horse kick", xlabel="deaths in a corps-year", ylabel="corps-years")

@@ -66,7 +66,7 @@ path = [
     for count in range(1, len(flips) + 1)
 ]
 steps = np.arange(1, len(flips) + 1)
-axis = panels("next-head")
+axis = panels()
 axis.plot(steps, [step.ml["p"] for step in path], "s:", markersize=9, label="ML")
 axis.plot(steps, [step.map["p"] for step in path], "^--", label="MAP")
 axis.plot(steps, [step.bayes["p"] for step in path], "o-", label="Bayes")

@@ -68,7 +68,7 @@ spread = {
 fair_wins = outcomes[spread["fair"] > spread["unknown bias"]]
 print(f"The fair coin wins from {fair_wins.min()} to {fair_wins.max()} heads")
 
-left, right = panels("occam", 2)
+left, right = panels(2)
 for (name, probabilities), style in zip(spread.items(), ("-", "--"), strict=True):
     left.plot(outcomes, probabilities, style, label=name)
 left.axvline(heads, color="grey", linestyle=":", label="seen")

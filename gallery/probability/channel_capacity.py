@@ -72,7 +72,7 @@ rates = {
 for label, rate in rates.items():
     print(f"{label}: {rate[3]:.3f} bits at P/N = {powers[3]:g}, {rate[-1]:.3f} at {powers[-1]:g}")
 
-left, right = panels("capacity", 2)
+left, right = panels(2)
 shares = np.linspace(0, 1, 31)
 for (name, flips), style in zip(channels.items(), ("-", "--"), strict=True):
     (line,) = left.plot(shares, [information(ones, flips) for ones in shares], style, label=name)

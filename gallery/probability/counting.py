@@ -67,7 +67,7 @@ print(f"Summed over places:  mean {skips.mean().sum():.4f}, variance {skips.var(
 # %%
 # Each dot on the left is one order. Asking only for the team lets many more of them count.
 
-left, right = panels("orders", 2)
+left, right = panels(2)
 rows, columns = np.divmod(np.arange(len(orders)), 24)
 left.scatter(columns, rows, s=8, color="lightgrey", label="other")
 left.scatter(columns[in_team], rows[in_team], s=14, color=POSTERIOR, label="the team")

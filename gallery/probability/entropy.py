@@ -66,7 +66,7 @@ gains = [cf.information_gain(beta_binomial(n // 10, n, a=1, b=1)) for n in lengt
 for length, gain in zip(lengths, gains, strict=True):
     print(f"{length // 10:5} heads in {length:6}: {gain:.2f} bits about the bias")
 
-left, right = panels("bits", 2)
+left, right = panels(2)
 grid = np.linspace(0.002, 0.5, 40)
 curve = [cf.entropy(known_coin(flips=1, p=p), "heads") for p in grid]
 left.fill_between(grid, curve, color=POSTERIOR, alpha=0.2, label="below the entropy: impossible")

@@ -50,7 +50,7 @@ cases = {
     "Copies, given z = 1": noisy_copies(z=1),
 }
 tables, comparisons = {}, {}
-axes = panels("joint-tables", 2, 2, figsize=(7, 6))
+axes = panels(2, 2, figsize=(7, 6))
 for axis, (title, model) in zip(axes.flat, cases.items(), strict=True):
     comparisons[title] = cf.compare(model, random_seed=1, progressbar=False)
     print(f"{title}: {comparisons[title].verdict}")

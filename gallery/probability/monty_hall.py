@@ -70,7 +70,7 @@ by_doors = [cf.exact(monty_hall(doors=count))["switch_wins"].mean() for count in
 likings = np.linspace(0.01, 0.99, 15)
 by_liking = [cf.exact(monty_hall(liking=[1 - q, q, 1]))["switch_wins"].mean() for q in likings]
 
-left, middle, right = panels("switching", 3)
+left, middle, right = panels(3)
 left.loglog(sizes, np.sqrt(chance * (1 - chance) / sizes), color=POSTERIOR, label="theory")
 left.loglog(sizes, errors, "o", color=DRAWS, label="simulated")
 left.set(title="Simulation error", xlabel="games", ylabel="root mean square error")

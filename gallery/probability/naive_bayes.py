@@ -31,7 +31,7 @@ learnt = cf.exact(naive_bayes(pixels[train], labels[train], smoothing=1, levels=
 shares = learnt["shares"].mean()
 tables = np.array([learnt[f"P({pixel} | class)"].mean() for pixel in range(64)])
 
-axes = panels("average-digits", 10, figsize=(10, 1.7))
+axes = panels(10, figsize=(10, 1.7))
 for digit, axis in enumerate(axes):
     axis.imshow((tables[:, digit] @ [0, 1, 2]).reshape(8, 8), cmap="gray_r", vmin=0, vmax=2)
     axis.set_title(str(digit))
@@ -74,7 +74,7 @@ half_seen = cf.exact(model)["label"]
 comparison = cf.compare(model, random_seed=1)
 print(comparison)
 
-left, right = panels("half-a-digit", 2, width_ratios=[1, 2])
+left, right = panels(2, width_ratios=[1, 2])
 left.imshow(picture.reshape(8, 8), cmap="gray_r", vmin=0, vmax=2)
 left.axhspan(3.5, 7.5, hatch="//", fill=False, edgecolor="grey")
 left.set(title=f"The top of a {labels[test][0]}", xlabel="column", ylabel="row")

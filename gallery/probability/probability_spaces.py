@@ -71,7 +71,7 @@ overlaps = [sum(map(np.prod, combinations(post["faces"].pmf(6), size))) for size
 partial_sums = np.cumsum([(-1) ** skipped * overlap for skipped, overlap in enumerate(overlaps)])
 print("Partial sums:", partial_sums.round(4))
 
-left, right = panels("unions", 2)
+left, right = panels(2)
 counts = np.arange(1, 8)
 left.plot(counts, counts / 6, "ks--", label="union bound")
 by_rolls = [cf.exact(dice(rolls=count))["any_six"].mean() for count in counts.tolist()]

@@ -44,7 +44,7 @@ print(comparison)
 # Each white ball halves the odds on A, and each black one multiplies them by 3/2. Half whites is
 # just what B should give, yet six balls leave A a fair chance: small samples are weak evidence.
 
-left, right = panels("jars", 2)
+left, right = panels(2)
 overlay(left, three_in_six["jar"], pooled(comparison.draws, "jar"), labels=["A", "B"])
 left.axhline(0.5, color=PRIOR, linestyle="--", label="prior")
 left.set(title="After three whites in six", xlabel="jar", ylim=(0, 1))

@@ -12,7 +12,7 @@ from models.beta_binomial import beta_binomial
 @pytest.fixture
 def axis():
     plt.switch_backend("agg")
-    axis = panels("test")
+    axis = panels()
     yield axis
     plt.close(axis.figure)
 
