@@ -90,4 +90,5 @@ def gaussian_mixture(
         else:
             weights = pm.Dirichlet("weights", np.full(components, concentration), dims="component")
             pm.Mixture("points", weights, pm.MvNormal.dist(means, covariances), observed=points)
+    model.auxiliary = ["precisions"]  # reports show the covariances instead
     return model

@@ -1,11 +1,13 @@
 """Runs nutpie's NUTS on a compiled kernel."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import nutpie
+import pyarrow
 from nutpie.compile_pymc import CompiledPyMCModel
 
 from closedform.sampling.kernel import Kernel, copy_function
@@ -69,7 +71,8 @@ def run_chains(
             traces = [sampler.wait().get_arrow_trace() for sampler in samplers]
         except BaseException:
             for sampler in samplers:
-                if not sampler.is_finished:
+                # One that has finished has nothing to cancel, and must not hide a Ctrl-C.
+                with suppress(Exception):
                     sampler.cancel()
             raise
 
@@ -86,8 +89,6 @@ def run_chains(
 
 
 def _column(batch: Any, name: str) -> np.ndarray:
-    import pyarrow
-
     column = pyarrow.array(batch.column(name))
     return (column.flatten() if hasattr(column, "flatten") else column).to_numpy(False)
 

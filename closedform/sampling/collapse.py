@@ -12,8 +12,8 @@ from closedform.graph.operations import core_name, scalar_name
 from closedform.sampling.program import Program
 
 MIN_ROWS = 200
-# A column with more distinct values than this share of the rows is a measurement, not a label.
-LABEL_SHARE = 0.01
+# A column with more distinct values than this is a measurement, not a label.
+MAX_LABELS = 10
 MAX_GROUPS = 2000
 
 
@@ -38,9 +38,8 @@ def _collapse(
     tables = {x: np.moveaxis(arrays[x], axis, 0) for x, axis in axes.items() if x not in weights}
     columns = {x: table.reshape(count, -1) for x, table in tables.items()}
     codes = {x: _row_codes(list(table.T), count) for x, table in columns.items()}
-    measured = [
-        x for x in columns if columns[x].dtype == float and codes[x].max() > LABEL_SHARE * count
-    ]
+    varied = [x for x in columns if columns[x].dtype == float and codes[x].max() >= MAX_LABELS]
+    measured = [x for x in varied if _degree(program, [x]) <= 2]
     if _degree(program, measured) > 2:
         measured = []
     groups = _row_codes([codes[x] for x in columns if x not in measured], count)

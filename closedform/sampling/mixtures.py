@@ -76,6 +76,11 @@ def mixture_evidence(
     Returns
     -------
     LogEvidence
+
+    Raises
+    ------
+    ValueError
+        If the model is not of that kind.
     """
     from closedform.sampling import sample
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.compile.builders import SymbolicOp
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.traversal import toposort
@@ -19,10 +20,12 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.type import TensorType
 
+from closedform.graph.operations import scalar_name
 from closedform.sampling.points import Points, Unsupported, dependents, rebuilt
 
 # PyTensor's rewrites for speed and stability look for these, as in x**2 and log(1 - sigmoid(x)).
-LITERALS = (0, 1, -1, 2, -2, 0.5, -0.5, np.inf, -np.inf)
+LITERALS = (0, 1, -1, 0.5, -0.5, np.inf, -np.inf)
+EXPONENTS = (*LITERALS, 2, -2)
 
 
 class Program:
@@ -65,10 +68,11 @@ class Program:
             for position, variable in enumerate(_used(node)):
                 if variable not in seen:
                     seen.add(variable)
-                    self._sort(variable, points, _is_length(node, position))
+                    self._sort(node, position, points)
         self.arrays = [points(x)[0, ...] for x in self.inputs]
 
-    def _sort(self, variable: Variable, points: Points, is_length: bool) -> None:
+    def _sort(self, node: Apply, position: int, points: Points) -> None:
+        variable, is_length = node.inputs[position], _is_length(node, position)
         if not isinstance(variable.type, TensorType | ScalarType):
             if not isinstance(variable, Constant):
                 raise Unsupported(f"{variable} is not a number")
@@ -76,7 +80,8 @@ class Program:
             return
         value = points(variable)[0]
         # A length of 1 decides whether an axis broadcasts, which the compiler has to know.
-        if (is_length and np.isin(value, (1, -1)).any()) or _is_literal(variable):
+        special = EXPONENTS if scalar_name(node.op) == "Pow" else LITERALS
+        if (is_length and np.isin(value, (1, -1)).any()) or _is_literal(variable, special):
             data = np.asarray(value, dtype=variable.type.dtype)
             self.literals[variable] = variable.type.make_constant(data[()])
         else:
@@ -103,9 +108,7 @@ class Program:
             memo[variable] = pt.scalar_from_tensor(argument) if is_scalar else argument
         for node in self.nodes:
             inputs = [memo[x] for x in _used(node)]
-            same = isinstance(node.op, SpecifyShape)
-            outputs = inputs if same else rebuilt(node, inputs)
-            for old, new in zip(node.outputs, outputs, strict=True):
+            for old, new in zip(node.outputs, _for_any_length(node, inputs), strict=True):
                 pairs = zip(_signature(old)[1], _signature(new)[1], strict=True)
                 lost = [axis for axis, (before, now) in enumerate(pairs) if before and not now]
                 memo[old] = pt.specify_broadcastable(new, *lost) if lost else new
@@ -114,6 +117,20 @@ class Program:
     def signatures(self) -> list[tuple[str, int]]:
         """The dtype and number of axes of each free and other input."""
         return [(kind, len(pattern)) for kind, pattern in map(_signature, self.free + self.inputs)]
+
+
+def _for_any_length(node: Apply, inputs: list[Variable]) -> list[Variable]:
+    op = node.op
+    if isinstance(op, SpecifyShape):
+        return inputs
+    if _follows_from_properties(op):
+        return type(op)(**op._props_dict())(*inputs, return_list=True)
+    return rebuilt(node, inputs)
+
+
+def _follows_from_properties(op: Op) -> bool:
+    """Operations such as LogSumExp wrap a graph that they build anew for each shape of input."""
+    return isinstance(op, SymbolicOp) and type(op).__module__ == "pytensor.tensor.special"
 
 
 def _used(node: Apply) -> list[Variable]:
@@ -126,15 +143,14 @@ def _is_length(node: Apply, position: int) -> bool:
     )
 
 
-def _is_literal(variable: Variable) -> bool:
+def _is_literal(variable: Variable, special: tuple[float, ...]) -> bool:
     while variable.owner and (
         isinstance(variable.owner.op, DimShuffle)
         or isinstance(getattr(variable.owner.op, "scalar_op", None), Cast)
     ):
         variable = variable.owner.inputs[0]
-    return isinstance(variable, Constant) and np.size(variable.data) == 1 and (
-        np.ravel(variable.data)[0] in LITERALS
-    )  # fmt: skip
+    is_scalar = isinstance(variable, Constant) and np.size(variable.data) == 1
+    return is_scalar and np.ravel(variable.data)[0] in special
 
 
 def _signature(variable: Variable) -> tuple[str, tuple[bool, ...]]:
@@ -187,7 +203,7 @@ class _Describer:
             return f"{name} {id(thing)}"
         properties = [getattr(thing, x) for x in getattr(thing, "__props__", ())]
         text = f"{name} {thing} {self.thing(properties)}"
-        if isinstance(thing, HasInnerGraph):
+        if isinstance(thing, HasInnerGraph) and not _follows_from_properties(thing):
             inputs, outputs = thing.inner_inputs, thing.inner_outputs
             text += str([x.type for x in inputs]) + self.thing(getattr(thing, "info", None))
             text += self.graph(inputs, list(toposort(outputs)), outputs, {})
