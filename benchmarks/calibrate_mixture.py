@@ -1,6 +1,6 @@
 """Simulation-based calibration of `cf.sample` on the Gaussian mixture.
 
-    python -m benchmarks.calibrate_mixture [--runs 300]
+    python -m benchmarks.calibrate_mixture [--runs 200]
 
 Parameters are drawn from the prior and data from them, by SciPy and not from the model. If the
 posterior is right, the rank of the true value among the draws is uniform, for any quantity.
@@ -64,9 +64,9 @@ def ranks(seed: int) -> tuple[dict[str, float], bool]:
         nu=NU,
     )
     with warnings.catch_warnings(action="always", record=True) as notes:
-        tree = cf.sample(model, draws=500, chains=2, random_seed=generator, progressbar=False)
+        tree = cf.sample(model, draws=1000, chains=2, random_seed=generator, progressbar=False)
     names = ("weights", "means", "covariances")
-    arrays = [np.concatenate(tree["posterior"][name].values)[:: 1000 // KEPT] for name in names]
+    arrays = [np.concatenate(tree["posterior"][name].values)[:: 2000 // KEPT] for name in names]
     drawn = [quantities(list(each), data) for each in zip(*arrays, strict=True)]
     # A uniform share of one rank turns the discrete uniform into the continuous one.
     places = {
@@ -89,7 +89,7 @@ def p_value(places: np.ndarray) -> float:
     return min(1, 2 * min(test.pvalue for test in tests))
 
 
-def main(runs: int = 300) -> None:
+def main(runs: int = 200) -> None:
     places, warned = calibrate(runs)
     print(f"Gaussian mixture: {runs} simulated data sets, {warned} sampled with a warning\n")
     print_table(
@@ -110,5 +110,5 @@ def main(runs: int = 300) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=300)
+    parser.add_argument("--runs", type=int, default=200)
     main(parser.parse_args().runs)

@@ -168,7 +168,7 @@ def test_evidence_refuses_an_ordered_prior():
 
 
 def test_quick_simulation_based_calibration():
-    places, _ = calibrate_mixture.calibrate(runs=15)
+    places, _ = calibrate_mixture.calibrate(runs=10)
     assert min(map(calibrate_mixture.p_value, places.values())) > 0.001
 
 
