@@ -20,8 +20,10 @@ lint: .venv/.dev
 docs: .venv/.docs
 	$(BIN)/sphinx-build -W --keep-going -b html docs docs/_build/html
 
+# NETWORKS may name a folder of .bif files; without it, random networks are used.
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.exact
+	$(BIN)/python -m benchmarks.networks $(NETWORKS)
 	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python -m benchmarks.command
 
