@@ -7,8 +7,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.mixture import MixtureRV
 from pytensor.graph.basic import Variable
+from pytensor.tensor.random.basic import MvNormalRV
 
 from closedform.sampling.density import Density
+from closedform.sampling.matrices import MAX_SIDE
 
 EM_RUNS = 6
 MAX_CLUSTERS = 20
@@ -27,12 +29,33 @@ def mixtures(density: Density) -> list[str]:
 
 
 def log_shares(density: Density, name: str) -> Variable:
-    """log(weight * density) of each point under each component."""
+    """log(weight * density), with a row for each component and a column for each point."""
     _, weights, *components = density.variables[name].owner.inputs
     data = density.symbols[name]
-    if len(components) == 1:
-        return pt.log(weights) + pm.logp(components[0], pt.expand_dims(data, 1))
-    return pt.log(weights) + pt.stack([pm.logp(each, data) for each in components], axis=-1)
+    if len(components) > 1:
+        logps = pt.stack([pm.logp(each, data) for each in components])
+    elif (logps := _gaussians(density, components[0], data)) is None:
+        logps = pm.logp(components[0], pt.expand_dims(data, 1)).T
+    return pt.atleast_2d(pt.log(weights)).T + logps
+
+
+def _gaussians(density: Density, components: Variable, data: Variable) -> Variable | None:
+    """MvNormal densities as weighted sums of each point's products, worked out once for all."""
+    node, points = components.owner, density.constants[data][0]
+    if not isinstance(node.op, MvNormalRV) or points.shape[1] > MAX_SIDE:
+        return None
+    means, covariances = node.op.dist_params(node)
+    if not (means.type.broadcastable[0] and covariances.type.broadcastable[0]):
+        return None
+    # Measured from their centre, so that the products lose no digits far from zero.
+    centre = points.mean(axis=0)
+    shifted, means = (points - centre).T.copy(), means[0] - density.number(centre)
+    precisions = pt.linalg.inv(covariances[0])
+    pulls = (precisions * means[:, None, :]).sum(axis=-1)
+    at_centre = pm.logp(pm.MvNormal.dist(means, covariances[0]), density.number(0 * centre[None]))
+    linear = (pulls[..., None] * density.number(shifted)).sum(axis=1)
+    products = density.number(-shifted[:, None] * shifted / 2)
+    return at_centre[:, None] + linear + (precisions[..., None] * products).sum(axis=(1, 2))
 
 
 def clusterings(data: np.ndarray, count: int, generator: np.random.Generator) -> list[np.ndarray]:

@@ -16,17 +16,7 @@ def sample_by_pymc(model: pm.Model, request: Request) -> Result:
     request.reporter.say("Compiling the model for pm.sample.")
     free = [rv.name for rv in model.free_RVs]
     for thin in THINS:
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            tree = pm.sample(
-                request.draws * thin,
-                chains=request.chains,
-                random_seed=int(request.generator.integers(2**31)),
-                quiet=not request.reporter.shows_bar,
-                progressbar=request.reporter.shows_bar,
-                compute_convergence_checks=False,
-                model=model,
-                **_options(model, careful=thin > 1),
-            )
+        tree = _run(model, request, thin)
         posterior = tree["posterior"]
         if (posterior.sizes["chain"], posterior.sizes["draw"]) != (
             request.chains,
@@ -51,6 +41,29 @@ def sample_by_pymc(model: pm.Model, request: Request) -> Result:
     if not model.discrete_value_vars:
         advice = "Try more draws, or a non-centred form of the model."
     return Result(values, "pm.sample", health, {"diverging": diverging}, advice=advice)
+
+
+def _run(model: pm.Model, request: Request, thin: int) -> Any:
+    try:
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            return pm.sample(
+                request.draws * thin,
+                chains=request.chains,
+                random_seed=int(request.generator.integers(2**31)),
+                quiet=not request.reporter.shows_bar,
+                progressbar=request.reporter.shows_bar,
+                compute_convergence_checks=False,
+                model=model,
+                **_options(model, careful=thin > 1),
+            )
+    except RuntimeError:
+        zero = [name for name, logp in model.point_logps().items() if not np.isfinite(logp)]
+        if not zero:
+            raise
+    raise ValueError(
+        f"No starting point was found: the density of {', '.join(zero)} is zero or undefined. "
+        "Check that the data are possible under the model, or give a variable an initval."
+    )
 
 
 def _options(model: pm.Model, *, careful: bool) -> dict[str, Any]:

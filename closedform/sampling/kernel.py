@@ -27,6 +27,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.tensor.basic import AllocDiag
 
+from closedform.sampling.matrices import register_with_numba
 from closedform.sampling.points import Unsupported, substitute
 from closedform.sampling.program import Program
 
@@ -140,7 +141,7 @@ def _cache_key(fingerprint: str) -> str:
 @cache
 def _own_source() -> str:
     """A hash of the code that turns a fingerprint into a function."""
-    paths = [Path(__file__), Path(__file__).with_name("program.py")]
+    paths = [Path(__file__).with_name(f"{name}.py") for name in ("kernel", "program", "matrices")]
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 
@@ -148,11 +149,12 @@ def _c_function(source: str, name: str, signature: Any, key: str | None, **names
     names |= {"np": np, "carray": numba.carray, "pointer": address_as_void_pointer}
     function = compile_numba_function_src(source, name, globals() | names, cache_key=key)
     on_disk = key is not None and pytensor.config.numba__cache
+    options: dict[str, Any] = {"cache": on_disk, "no_cpython_wrapper": True}
     with warnings.catch_warnings(action="ignore", category=NumbaWarning):
-        compiled = numba.njit(signature, cache=on_disk, no_cpython_wrapper=True)(function)
+        compiled = numba.njit(signature, **options)(function)
     # Unlike numba.cfunc, a dispatcher keeps alive the Python objects that its code points to.
     (result,) = compiled.overloads.values()
-    wrapper = types.CompileResultWAP(result)
+    wrapper: Any = types.CompileResultWAP(result)
     wrapper.dispatcher = compiled
     return wrapper
 
@@ -194,6 +196,7 @@ def _copy_source(number: int, entry: int, ndim: int) -> str:
 def _with_gradient(program: Program) -> Any:
     from pytensor.link.numba.dispatch import numba_funcify
 
+    register_with_numba(int(_own_source(), 16))
     free, inputs, logp = program.general()
     # Stabilised first, or the gradient of log(sigmoid(x)) would be taken of the unstable form.
     logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])

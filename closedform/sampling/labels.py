@@ -160,7 +160,7 @@ def find_symmetry(density: Density) -> Symmetry | None:
     start = density.initial()
     at = density.at(start)
     sites: list[tuple[int, list[str]]] = [
-        (at(log_shares(density, name)).shape[-1], []) for name in mixtures(density)
+        (at(log_shares(density, name)).shape[1], []) for name in mixtures(density)
     ]
     for name in density.informed:
         node = density.variables[name].owner

@@ -47,7 +47,7 @@ def responsibilities(model: pm.Model, draws: xr.DataTree) -> np.ndarray:
     names = mixtures(density)
     if len(names) != 1:
         raise ValueError(f"The model must have one observed pm.Mixture, not {len(names)}.")
-    shares = pt.special.softmax(log_shares(density, names[0]), axis=-1)
+    shares = pt.special.softmax(log_shares(density, names[0]).T, axis=-1)
     values, count = _values(density, draws)
     step = -(-count // MAX_AVERAGED)
     known = density.by_symbol({name: x[::step] for name, x in values.items()})

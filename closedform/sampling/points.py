@@ -27,7 +27,8 @@ type Values = dict[Variable, np.ndarray]
 BATCH_CELLS = 8_000_000
 
 _ALONG_AXIS = {
-    "LogSumExp": special.logsumexp,
+    # SciPy's logsumexp would import JAX, where it is installed.
+    "LogSumExp": np.logaddexp.reduce,
     "LogSoftmax": special.log_softmax,
     "Softmax": special.softmax,
 }

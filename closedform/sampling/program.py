@@ -197,7 +197,10 @@ class _Describer:
             return text
         kind = type(thing)
         name = f"{kind.__module__}.{kind.__qualname__}"
-        if not name.startswith(("pytensor.", "pymc.")) or kind.__name__ == "FromFunctionOp":
+        if (
+            not name.startswith(("pytensor.", "pymc.", "closedform."))
+            or kind.__name__ == "FromFunctionOp"
+        ):
             # A user's operation may be edited between two runs, and its name stay the same.
             self.portable = False
             return f"{name} {id(thing)}"

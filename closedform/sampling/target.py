@@ -13,6 +13,7 @@ from closedform.sampling.coordinates import Coordinates, coordinates
 from closedform.sampling.density import Density, Draws
 from closedform.sampling.edges import Edges, within
 from closedform.sampling.kernel import Kernel
+from closedform.sampling.matrices import with_loops
 from closedform.sampling.points import Points, Unsupported, Values, batches, gather, substitute
 from closedform.sampling.program import Program
 from closedform.sampling.summation import Summation
@@ -61,6 +62,7 @@ class Target:
         logp = self.lower(self._log_density(supports)) + self._log_jacobian
 
         free = {each.free: each.start[None] for each in self.coordinates.values()}
+        logp = with_loops(logp, Points(density.constants, free | self.settings))
         points = Points(density.constants, free | self.settings)
         points(logp)
         self.program = Program(logp, list(free), list(self.settings), points)
@@ -109,8 +111,8 @@ class Target:
             elif name in mixtures(density):
                 shares = log_shares(density, name)
                 offset = pt.tensor(dtype="float64", shape=at(shares).shape[1:])
-                self._assign(name, self._setting(offset))
-                plain.append(pt.logsumexp(shares + offset, axis=-1))
+                self._assign(name, self._setting(offset).T)
+                plain.append(pt.logsumexp(shares + offset, axis=0))
             elif name in density.observed and term.ndim and not supports:
                 self._weights.append(density.number(np.ones(at(term).shape[1])))
                 plain.append(self._weights[-1] * term.sum(axis=tuple(range(1, term.ndim))))

@@ -103,6 +103,12 @@ def test_models_without_a_posterior_are_refused():
         cf.sample(built(lambda: pm.Flat("x")))
 
 
+def test_data_outside_the_support_are_named():
+    model = built(lambda: pm.Poisson("calls", pm.Gamma("rate", 1, 1), observed=-1))
+    with pytest.raises(ValueError, match="density of calls is zero"):
+        sampled(model)
+
+
 INTERRUPTED = """
 import sys, threading, numpy as np, pymc as pm, closedform as cf
 def model(size):
