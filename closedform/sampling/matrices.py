@@ -116,7 +116,9 @@ def _rule(name: str, op: Op) -> Callable[..., Variable] | None:
         return lambda root, matrix: product(Inverse()(root), matrix)
     if name == "Cholesky":
         return Cholesky() if op.lower else None
-    return {"MatrixInverse": Inverse(), "Dot": product}.get(name)
+    if name == "MatrixInverse":
+        return Inverse()
+    return product if name == "Dot" else None
 
 
 @cache

@@ -43,16 +43,23 @@ class Starts:
 
     def position(self, chain: int) -> np.ndarray:
         """A random point for this chain to begin from."""
-        if not self.peaks:
-            return self._jittered(1)
-        peak = self.peaks[chain % len(self.peaks)]
-        steps = self.generator.normal(size=len(peak.position))
-        # Where the density falls off much faster than the Gaussian, stay closer.
+        if self.peaks:
+            peak = self.peaks[chain % len(self.peaks)]
+            steps = self.generator.normal(size=len(peak.position))
+            # Where the density falls off much faster than the Gaussian, stay closer.
+            for shrink in 0.5 ** np.arange(20):
+                position = peak.shifted(shrink * steps)
+                if self._can_begin(position, peak.logp - 2 * len(steps) - 5):
+                    return position
         for _ in range(20):
-            if self.target.kernel(peak.shifted(steps))[0] > peak.logp - 2 * len(steps) - 5:
-                return peak.shifted(steps)
-            steps /= 2
-        return peak.position
+            if self._can_begin(position := self._jittered(1), -np.inf):
+                return position
+        raise Unsupported("the density is flat in some direction")
+
+    def _can_begin(self, position: np.ndarray, floor: float) -> bool:
+        """nutpie takes its first scales from the gradient, and refuses one that holds a zero."""
+        logp, gradient = self.target.kernel(position)
+        return logp > floor and bool(np.all(np.abs(gradient) > 1e-100))
 
     def _feasible(self) -> np.ndarray:
         start = self.target.start
