@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import xarray as xr
 from pytensor.compile.mode import Mode
 
@@ -124,7 +125,7 @@ def variable_shapes(variables: list[Any]) -> Mapping[str, tuple[int, ...]]:
     shapes = {variable.name: variable.type.shape for variable in variables}
     unknown = [variable for variable in variables if None in variable.type.shape]
     if unknown:
-        outputs = [variable.shape for variable in unknown]
+        outputs = [pt.as_tensor(variable.shape) for variable in unknown]
         lengths = pm.compile([], outputs, mode=INTERPRETED, random_seed=0)()
         for variable, shape in zip(unknown, lengths, strict=True):
             shapes[variable.name] = tuple(map(int, shape))

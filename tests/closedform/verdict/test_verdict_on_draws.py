@@ -211,3 +211,13 @@ def test_a_spike_and_slab_has_an_atom(random):
         pm.Deterministic("effect", pm.Bernoulli("on", 0.3) * pm.Normal("size", 1, 2))
     on, size = random.binomial(1, 0.3, SIZE), random.normal(1, 2, SIZE)
     assert cf.compare(model, tree(on=on, size=size, effect=on * size)).verdict == "agree"
+
+
+@pytest.mark.filterwarnings("ignore:.*experimental")
+def test_a_model_of_pymc_dims_is_read(random):
+    import pymc.dims
+
+    with pm.Model(coords={"group": ["a", "b"]}) as model:
+        pymc.dims.Normal("x", 0, 1, dims="group")
+    result = cf.compare(model, tree(x=random.normal(size=(*SIZE, 2))), claim={"x": stats.norm()})
+    assert (result.verdict, list(result.table.index)) == ("agree", ["x[a]", "x[b]"])
