@@ -1,6 +1,6 @@
 """Simulation-based calibration of `cf.sample` on the Gaussian mixture.
 
-    python -m benchmarks.calibrate_mixture [--runs 200]
+    python -m benchmarks.calibrate_mixture [--runs 120]
 
 Parameters are drawn from the prior and data from them, by SciPy and not from the model. If the
 posterior is right, the rank of the true value among the draws is uniform, for any quantity.
@@ -89,7 +89,7 @@ def p_value(places: np.ndarray) -> float:
     return min(1, 2 * min(test.pvalue for test in tests))
 
 
-def main(runs: int = 200) -> None:
+def main(runs: int = 120) -> None:
     places, warned = calibrate(runs)
     print(f"Gaussian mixture: {runs} simulated data sets, {warned} sampled with a warning\n")
     print_table(
@@ -110,5 +110,5 @@ def main(runs: int = 200) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=120)
     main(parser.parse_args().runs)

@@ -32,6 +32,8 @@ ROUTES = ("closedform", "nutpie", "pymc", "numpyro")
 LIBRARIES = ["pymc", "arviz", "nutpie", "numba", "numpyro", "sklearn.datasets", "sklearn.mixture"]
 DRAWS, CHAINS = 1000, 4
 PATIENCE = 300
+# Enough to compile. A rival whose few draws take longer has filled its cache by then.
+WARM_UP_SECONDS = 50
 
 
 @dataclass(frozen=True)
@@ -64,10 +66,7 @@ class Timing:
 
 
 ROWS = [
-    *(
-        Row(f"first call, {name}", 2, partial(models.example, name), limit=40)
-        for name in models.GALLERY
-    ),
+    *(Row(f"first call, {name}", 2, partial(models.example, name)) for name in models.GALLERY),
     Row("again, beta_binomial", 10, models.other_coin, again=True),
     Row("again, poisson_rate", 10, models.other_counts, again=True),
     Row("again, linear_regression", 10, models.other_line, again=True),
@@ -137,12 +136,15 @@ def launch(row: Row, route: str, *, warm_up: bool = False) -> Callable[[], Timin
     process = context.Process(target=measure, args=(row, route, warm_up, sender))
     process.start()
     sender.close()
-    limit = PATIENCE if route == "closedform" or warm_up else row.limit
+    limit = PATIENCE if route == "closedform" else row.limit
+    ready_by = time.monotonic() + (
+        WARM_UP_SECONDS if warm_up and route != "closedform" else PATIENCE
+    )
 
     def wait() -> Timing:
         try:
-            receiver.recv()
-            if not receiver.poll(limit):
+            ready = receiver.poll(max(0, ready_by - time.monotonic())) and receiver.recv() is None
+            if not ready or not receiver.poll(limit):
                 # Credited as if it had just then finished with independent draws.
                 return Timing(limit, DRAWS * CHAINS, stopped=True)
             receiver.recv()

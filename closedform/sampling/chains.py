@@ -11,6 +11,7 @@ import pyarrow
 from nutpie.compile_pymc import CompiledPyMCModel
 
 from closedform.sampling.kernel import Kernel, copy_function
+from closedform.sampling.points import Unsupported
 from closedform.sampling.report import Reporter
 
 _STATISTICS = ("diverging", "energy", "logp", "n_steps", "depth", "step_size", "mean_tree_accept")
@@ -69,11 +70,14 @@ def run_chains(
                 )
                 samplers.append(sampler)
             traces = [sampler.wait().get_arrow_trace() for sampler in samplers]
-        except BaseException:
+        except BaseException as error:
             for sampler in samplers:
                 # One that has finished has nothing to cancel, and must not hide a Ctrl-C.
-                with suppress(Exception):
+                with suppress(BaseException):
                     sampler.cancel()
+            # A panic in nutpie's Rust code is no Exception, and would end the program.
+            if type(error).__name__ == "PanicException":
+                raise Unsupported("nutpie gave up on its gradient") from error
             raise
 
     kept = slice(plan.tune + plan.thin - 1, None, plan.thin)

@@ -31,10 +31,16 @@ def sample_by_nuts(density: Density, supports: dict[str, Support], request: Requ
     symmetry = find_symmetry(density)
     starts = _prepare(Target(density, supports, request.reporter.say), symmetry, request)
     plan = _first_plan(starts)
-    results, spent = [], 0.0
+    results: list[tuple[bool, bool, Result]] = []
+    spent = 0.0
     for attempt in range(MAX_ATTEMPTS):
         target = starts.target
-        run, result, health = _attempt(starts, plan, request)
+        try:
+            run, result, health = _attempt(starts, plan, request)
+        except Unsupported:
+            if not results:
+                raise
+            break
         results.append((bool(health.problems), request.shortfall(health) > 1, result))
         work = run.gradients * (target.cost + STEP_COST)
         spent += work
@@ -99,7 +105,7 @@ def _next_plan(plan: Plan, run: Run, health: Diagnostics, shortfall: float, room
         plan = replace(plan, target_accept=0.95 if plan.target_accept < 0.95 else 0.99)
         room /= 2
     long_paths = run.statistics["n_steps"].mean() > 40
-    if long_paths and not plan.low_rank and run.positions.shape[-1] <= MAX_LOW_RANK_SIZE:
+    if long_paths and not plan.low_rank and 1 < run.positions.shape[-1] <= MAX_LOW_RANK_SIZE:
         return replace(plan, low_rank=True, tune=1000)
     if shortfall > 1:
         thin = min(ceil(plan.thin * min(1.4 * shortfall, 6)), int(plan.thin * room), MAX_THIN)
@@ -120,4 +126,4 @@ def _advice(starts: Starts, health: Diagnostics) -> str:
             "Divergences point to a funnel or a hard edge. Try priors that keep scales away from "
             "zero, and bounded distributions in place of a switch or a Potential."
         )
-    return "Try more draws, or tighter priors on what the data cannot tell apart."
+    return "Try more draws, or proper and tighter priors on what the data cannot pin down."
