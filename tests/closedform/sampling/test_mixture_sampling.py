@@ -154,6 +154,8 @@ def test_evidence_counts_every_labelling_once(data, count):
     )
 
 
+# A spare component has several places to go, which the sampler reports.
+@pytest.mark.filterwarnings("ignore:The draws may be wrong")
 def test_evidence_chooses_the_number_of_components():
     points = clusters(2, 80)[0]
     evidences = [
