@@ -66,7 +66,9 @@ def ranks(seed: int) -> tuple[dict[str, float], bool]:
     with warnings.catch_warnings(action="always", record=True) as notes:
         tree = cf.sample(model, draws=1000, chains=2, random_seed=generator, progressbar=False)
     names = ("weights", "means", "covariances")
-    arrays = [np.concatenate(np.asarray(tree["posterior"][name]))[:: 2000 // KEPT] for name in names]
+    arrays = [
+        np.concatenate(np.asarray(tree["posterior"][name]))[:: 2000 // KEPT] for name in names
+    ]
     drawn = [quantities(list(each), data) for each in zip(*arrays, strict=True)]
     # A uniform share of one rank turns the discrete uniform into the continuous one.
     places = {
