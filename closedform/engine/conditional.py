@@ -123,8 +123,10 @@ class Conditional:
     def _add_likelihood(self, site: Site, heat: float) -> None:
         arguments, value = site.arguments(self.evaluate), site.value(self.evaluate)
         if not any(isinstance(x, Form) for x in arguments):
-            density, terms = site.total_log_density(value, arguments)
-            self.numbers_touched += 4 * terms * (len(density) > 1)
+            value, repeats = site.tallied(value, arguments)
+            terms = site.family.log_density(value, *arguments)
+            density = total(terms * repeats)
+            self.numbers_touched += 4 * terms[0].size * (len(density) > 1)
             if site.free:
                 self.log_prior = self.log_prior + density
             else:

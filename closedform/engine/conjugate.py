@@ -84,9 +84,9 @@ class ConjugateBlock:
         a, b = (np.broadcast_to(x, (len(x), *site.shape)) for x in (a, b))
         self.priors[site.name] = site, PRIORS[kind], a, b
 
-    def add_statistics(self, index: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
-        self.first = self.first + scatter(index, first, self.space.size)
-        self.second = self.second + scatter(index, second, self.space.size)
+    def add_statistics(self, index: np.ndarray, first: Any, second: Any, heat: float) -> None:
+        self.first = self.first + heat * scatter(index, first, self.space.size)
+        self.second = self.second + heat * scatter(index, second, self.space.size)
 
     def add_likelihood(self, site: Site, y: np.ndarray, arguments: list[Any], heat: float) -> None:
         name = site.family.name
@@ -100,10 +100,12 @@ class ConjugateBlock:
 
     def _add_pair(self, site: Site, y: np.ndarray, arguments: list[Any], heat: float) -> np.ndarray:
         pair, form, others = _pair_for(site, arguments)
+        y, repeats = site.tallied(y, arguments)
         shape = np.broadcast_shapes(y.shape[1:], *(x.shape[1:] for x in arguments))
         first, second, constant = (
             np.broadcast_to(x, np.broadcast_shapes(np.shape(x), (1, *shape)))
-            for x in pair.statistics(y, *others)
+            for statistic in pair.statistics(y, *others)
+            for x in [statistic * repeats if np.ndim(repeats) else statistic]
         )
         if pair.prior == "Beta":
             index, plain, flipped = as_probability(form, site, "beta")
@@ -118,10 +120,11 @@ class ConjugateBlock:
             if np.any(factor != 1) or not live.all():
                 rate = factor**pair.power
                 second = second * rate
-                known = xlogy(first, rate) - second * ~live
+                known = xlogy(first, rate)
+                if not live.all():
+                    known, first, second = known - second * ~live, first * live, second * live
                 constant = constant + np.where((factor >= 0) & (rate < np.inf), known, -np.inf)
-                first, second = first * live, second * live
-        self.add_statistics(index, heat * first, heat * second)
+        self.add_statistics(index, first, second, heat)
         assert site.family.law is not None
         others.insert(pair.position, np.array(0.5))
         low, high = site.family.law(*others)("support")
@@ -142,7 +145,7 @@ class ConjugateBlock:
                 for x in (index, plain, flipped, known)
             )
             counts, constant = np.ones(1), np.where(total(~inside), -np.inf, 0)
-        self.add_statistics(index, heat * counts * plain, heat * counts * flipped)
+        self.add_statistics(index, counts * plain, counts * flipped, heat)
         return constant + total(xlogy(counts, known))
 
     def _probability_rows(self, site: Site, arguments: list[Any]) -> Form:

@@ -69,6 +69,8 @@ class Lattice:
     """`first` is the axis whose u depends on the first t alone, and so has its marginal here."""
 
     def __init__(self, integrand: Integrand, peaks: list[Peak], first: int = 0) -> None:
+        # Only the first lattice gives moments. The others give a CDF, and may be rougher.
+        self.for_cdf = first > 0
         self.integrand, main = integrand, peaks[0]
         self.size = size = len(main.place)
         order = np.roll(np.arange(size), -first)
@@ -112,6 +114,8 @@ class Lattice:
     def _live(self, some: slice) -> np.ndarray:
         """Nodes that matter to the mass or to a variance."""
         logs, top = self.logs[some], np.nanmax(self.logs, initial=-np.inf)
+        if self.for_cdf:
+            return logs > top - _DEPTH[self.size - 1] * 0.8
         away = (to_values(self.integrand.axes, self.u[some]) - self._centre) / self._width
         importance = np.log1p((away**2).max(axis=1))
         return (logs + importance > top - _DEPTH[self.size - 1]) & (logs > top - 70)
@@ -220,13 +224,13 @@ class Lattice:
         nodes = len(self.nodes) * 2 ** int(axes.sum())
         return nodes < 60_000 and nodes * self.integrand.state_count * self.integrand.cost < 3e7
 
-    def converge(self, *, for_cdf: bool = False, patience: float = np.inf) -> bool:
+    def converge(self, *, patience: float = np.inf) -> bool:
         """Refine until the mass, the means and the variances have settled, and set `error`.
 
         Returns False if that takes more than `patience` nodes.
         """
         while True:
-            if not self.leak(self.weights) < TOLERANCE / 2:
+            if not self.leak(self.weights) < (_CDF_TOLERANCE if self.for_cdf else TOLERANCE) / 2:
                 raise self.refusal(
                     "does not converge: the integrand does not die away within the range of "
                     "floating point"
@@ -237,7 +241,7 @@ class Lattice:
                 errors.sum() + self.leak(terms).max() + 1e-12 + 1e-15 * abs(self.log_integral)
             )
             rough = errors > AIM[self.size - 1] / self.size
-            if for_cdf and errors.sum() < _CDF_TOLERANCE:
+            if self.for_cdf and errors.sum() < _CDF_TOLERANCE:
                 return True
             if errors.sum() < TOLERANCE and not (rough.any() and self.affordable(rough)):
                 return True

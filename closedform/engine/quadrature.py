@@ -150,7 +150,7 @@ class Quadrature:
             self.integrand.spent = 0
             lattice = Lattice(self.integrand, self.peaks, column) if column else self.lattice
             if column:
-                lattice.converge(for_cdf=True)
+                lattice.converge()
             self._curves[column] = Curve(lattice, column)
         return self._curves[column]
 

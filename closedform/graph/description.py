@@ -11,7 +11,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.tensor.random.type import RandomType
 
-from closedform.graph.algebra import align, total
+from closedform.graph.algebra import align
 from closedform.graph.evaluation import Evaluator, NotConjugate, Symbolic
 from closedform.graph.families import OTHER, POTENTIAL, Family
 from closedform.graph.operations import widen
@@ -90,20 +90,20 @@ class Site:
         return evaluate.values[self.name] if self.data is None else self.data[None]
 
     @cached_property
-    def tally(self) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct observations, and how often each occurs."""
+    def _tally(self) -> tuple[np.ndarray, np.ndarray]:
         assert self.data is not None
+        if self.data.dtype.kind == "i" and self.data.min() >= 0 and self.data.max() < self.size:
+            counts = np.bincount(self.data.ravel())
+            return np.flatnonzero(counts), counts[counts > 0]
         return np.unique(self.data, return_counts=True)
 
-    def total_log_density(self, value: np.ndarray, arguments: list[Any]) -> tuple[np.ndarray, int]:
-        """The sum at each point, and how many terms that took."""
-        alike = self.family.law is not None and all(x[0].size == 1 for x in arguments)
-        if alike and not self.free and self.size > 100:
-            distinct, counts = self.tally
-            terms = self.family.log_density(distinct[None], *(x.reshape(-1, 1) for x in arguments))
-            return terms @ counts, len(counts)
-        terms = self.family.log_density(value, *arguments)
-        return total(terms), terms[0].size
+    def tallied(self, value: np.ndarray, arguments: list[Any]) -> tuple[np.ndarray, Any]:
+        """Counts that share their parameters: the distinct ones and how often each occurs."""
+        alike = self.family.law is not None and all(math.prod(x.shape[1:]) == 1 for x in arguments)
+        if not alike or self.free or not self.discrete or self.size < 100:
+            return value, 1
+        distinct, repeats = (align(x[None], len(self.shape)) for x in self._tally)
+        return distinct, repeats
 
     def log_density(self, evaluate: Evaluator) -> np.ndarray:
         """At each point, for each independent draw."""

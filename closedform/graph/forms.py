@@ -111,7 +111,7 @@ class Form(Symbolic):
         coefficient, index, power = self.single()
         live = coefficient != 0
         if not self.offset.any():
-            return coefficient, index, power * live
+            return coefficient, index, power if live.all() else power * live
         self.require(~live | (self.offset == 0), "has a constant added to it")
         return coefficient + self.offset, index, power * live
 

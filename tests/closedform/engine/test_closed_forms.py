@@ -285,3 +285,14 @@ def test_each_pairs_evidence_and_predictive_by_integration(name):
     for y in (3, 5):
         found = new.pmf(y) if new.discrete else new.pdf(y)
         assert found == approx(probability(4, y) / probability(4), rel=1e-5)
+
+
+@pytest.mark.parametrize("prior", ["Gamma", "LogNormal"])
+def test_many_counts_are_tallied_without_loss(prior):
+    counts = np.random.default_rng(0).poisson(3, (30, 10))
+    with pm.Model():
+        pm.Poisson("y", 2 * getattr(pm, prior)("rate", 1, 1), observed=counts)
+        posterior = cf.exact()
+    density = stats.expon.logpdf(1.4) if prior == "Gamma" else stats.lognorm.logpdf(1.4, 1, 0, np.e)
+    joint = density + stats.poisson.logpmf(counts, 2.8).sum()
+    assert posterior.log_evidence + np.log(posterior["rate"].pdf(1.4)) == approx(joint, abs=1e-4)
