@@ -28,6 +28,8 @@ from closedform.graph.forms import Form, Space, shared_factor
 
 FAMILIES = ("Normal", "MvNormal", "RandomWalk")
 
+_BLOCK = 32_768
+
 
 class Unidentified(NoClosedForm):
     """The data leave some direction with a flat prior undetermined."""
@@ -59,6 +61,8 @@ class GaussianBlock:
 
     def affine(self, mean: Any) -> Form:
         form = Form.of(mean, self.space)
+        if np.all(form.index < self.size) and np.all(form.power == 1):
+            return form
         unused = form.coefficient == 0
         wrong = ~(kinds_at(self.space, form.index, "gaussian") | unused)
         if wrong.any():
@@ -137,13 +141,30 @@ class GaussianBlock:
             if mean.width == 1 and size > self.size:
                 rows = self._group_rows(mean, target, spread, scale, weight)
             else:
-                both = join([self.design(mean, shape), target[..., None]], -1) / spread[..., None]
-                rows = self._dense_rows(both.reshape(len(both), size, -1), scale, shape)
+                rows = self._dense_rows(self._weighted(mean, target, spread, scale), scale, shape)
         weight = weight[:, None]
         self.rows.append(Rows(rows.design * weight[..., None], rows.target * weight, rows.scale))
         repeats = np.full(scale.shape, heat * size / scale[0].size)
         self.count = self.count + scatter(scale, repeats, self.known + 1)
         self.constant = self.constant - heat * (log_spread + size * LOG_TWO_PI / 2)
+
+    def _weighted(
+        self, mean: Form, target: np.ndarray, sd: np.ndarray, scale: np.ndarray
+    ) -> np.ndarray:
+        """[design, target] / sd. Long data go in blocks, each reduced while it is in the cache."""
+        shape, step = target.shape[1:], max(_BLOCK, 8 * self.size)
+        if scale[0].size > 1 or not shape or shape[0] <= step:
+            both = join([self.design(mean, shape), target[..., None]], -1) / sd[..., None]
+            return both.reshape(len(both), target[0].size, -1)
+        triangles = []
+        for start in range(0, shape[0], step):
+            *form, own_target, own_sd = (
+                x if x.shape[1] == 1 else x[:, start : start + step]
+                for x in (mean.offset, *mean.terms, target, sd)
+            )
+            block = self._weighted(Form(self.space, *form), own_target, own_sd, scale)
+            triangles.append(np.linalg.qr(block, mode="r"))
+        return join(triangles, 1)
 
     def _dense_rows(self, both: np.ndarray, scale: np.ndarray, shape: tuple[int, ...]) -> Rows:
         if scale[0].size > 1:

@@ -185,6 +185,7 @@ def test_a_million_values_at_a_billion_keep_their_digits():
 
 
 @pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 def test_missing_values_are_integrated_out():
     with pm.Model():
         pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=[3, np.nan, 4])
@@ -296,3 +297,16 @@ def test_many_counts_are_tallied_without_loss(prior):
     density = stats.expon.logpdf(1.4) if prior == "Gamma" else stats.lognorm.logpdf(1.4, 1, 0, np.e)
     joint = density + stats.poisson.logpmf(counts, 2.8).sum()
     assert posterior.log_evidence + np.log(posterior["rate"].pdf(1.4)) == approx(joint, abs=1e-4)
+
+
+def test_long_weighted_regression_is_least_squares():
+    rng = np.random.default_rng(0)
+    x, sd = rng.normal(size=70_000), rng.uniform(0.5, 2, 70_000)
+    y = rng.normal(1 + 2 * x, sd)
+    with pm.Model():
+        beta = pm.Flat("beta", shape=2)
+        pm.Normal("y", beta[1] + beta[0] * x, sd, observed=y)
+        found = cf.exact()["beta"]
+    mean, covariance = np.polyfit(x, y, 1, w=1 / sd, cov="unscaled")
+    np.testing.assert_allclose(found.mean(), mean)
+    np.testing.assert_allclose(found.cov(), covariance)
