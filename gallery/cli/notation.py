@@ -133,6 +133,8 @@ def _numbers(values: Any) -> str:
         return str(values)
     if array.size == 1:
         value = array.item()
+        if isinstance(value, bool):  # as 1 and 0, a mask would read as a list of positions
+            return str(value)
         # A mean of 1e9 may matter to its last digit.
         return f"{value:.15g}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
     if array.size > 12:

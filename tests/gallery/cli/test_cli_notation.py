@@ -49,3 +49,9 @@ def test_parameters_are_named_as_they_are_meant(build, expected):
     with pm.Model() as model:
         build()
     assert describe(model) == [f"x ~ {expected}"]
+
+
+def test_a_mask_does_not_read_as_positions():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("x", shape=2)[np.array([True, False])], observed=[1.0])
+    assert "x[[True, False]]" in describe(model)[1]
