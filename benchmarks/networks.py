@@ -69,7 +69,7 @@ def main() -> None:
     else:
         networks = {
             f"random {size}": DiscreteBayesianNetwork.get_random(
-                size, 2.5 / size, n_states=3, seed=0
+                size, n_edges=round(1.3 * size), n_states=3, seed=0
             )
             for size in (10, 40, 80)
         }
