@@ -1,0 +1,1 @@
+"""The lessons, a folder for each lecture, and the command in `cli`."""
