@@ -91,7 +91,6 @@ class Posterior(Mapping[str, Marginal]):
         self.method = ", ".join(methods) or "direct evaluation"
         self.error = float(sum(part.error for part in solved.parts))
         self._names = dict.fromkeys([*self.variables, *self._description.deterministics])
-        self._marginals: dict[str, Marginal] = {}
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -107,9 +106,7 @@ class Posterior(Mapping[str, Marginal]):
         if name not in self._names:
             observed = " It is observed: see predictive()." * (name in self._description.sites)
             raise KeyError(f"{name!r} is not one of {list(self._names)}.{observed}")
-        if name not in self._marginals:
-            self._marginals[name] = self.solved.marginal(name)
-        return self._marginals[name]
+        return self.solved.marginal(name)
 
     @quietly
     def predictive(self, name: str) -> Marginal:

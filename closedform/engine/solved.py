@@ -33,21 +33,26 @@ class Solved:
         self.parts = [planner.solve(description, sites, max_scalars) for sites in groups]
         self.home = {name: part for part in self.parts for name in part.unknowns}
         self._together: dict[frozenset[str], Solution] = {}
+        self._marginals: dict[str, Marginal] = {}
         probes: Points = {}
         for site in predictions:
-            for name in sorted(site.parents - probes.keys()):
-                probes |= (
-                    {} if name in probes else self.home[name].probe(64, np.random.default_rng(0))
-                )
+            for name in sorted(site.parents):
+                if name not in probes:
+                    probes |= self.home[name].probe(64, np.random.default_rng(0))
             require_valid(description, site, probes)
+
+    def _parts_behind(self, names: frozenset[str]) -> list[Solution]:
+        """The parts that hold these unknowns, or a prediction's parents."""
+        roots = names.union(*(self.predictions[x].parents for x in names if x in self.predictions))
+        found = {self.home[name] for name in roots if name in self.home}
+        return [part for part in self.parts if part in found]
 
     def together(self, names: frozenset[str]) -> Solution:
         """One solution that holds all these unknowns, solving again if none does."""
         wanted = {name for name in names if name in self.predictions}
-        roots = (names - wanted).union(*(self.predictions[name].parents for name in wanted))
-        parts = {self.home[name] for name in roots}
+        parts = self._parts_behind(names)
         if len(parts) == 1 and not wanted:
-            return parts.pop()
+            return parts[0]
         key = frozenset(wanted).union(site.name for part in parts for site in part.sites)
         if key not in self._together:
             sites = [site for name, site in self.description.sites.items() if name in key]
@@ -55,6 +60,8 @@ class Solved:
         return self._together[key]
 
     def marginal(self, name: str) -> Marginal:
+        if name in self._marginals:
+            return self._marginals[name]
         if name in self.home:
             marginal = self.home[name].marginal(name)
         elif name in self.predictions:
@@ -62,6 +69,7 @@ class Solved:
         else:
             marginal = self._deterministic(self.description.deterministics[name])
         marginal.covariance = partial(self._covariance, name, marginal)
+        self._marginals[name] = marginal
         return marginal
 
     def expression(self, name: str) -> Variable:
@@ -195,8 +203,7 @@ class Solved:
         limits.require(
             FEWEST_DRAWS * size, limits.TABLE_ENTRIES, "draws of this would hold {} numbers"
         )
-        roots = names.union(*(self.predictions[x].parents for x in names if x in self.predictions))
-        parts = {self.home[name] for name in roots if name in self.home}
+        parts = self._parts_behind(names)
         held = sum(site.size for part in parts for site in part.unknowns.values())
         cost = 20 * (size + held) + sum(part.draw_cost for part in parts)
         return int(np.clip(5e7 // (cost + 1) // 1000 * 1000, FEWEST_DRAWS, MOST_DRAWS))
@@ -219,13 +226,10 @@ class Solved:
 
     def draw(self, count: int, rng: np.random.Generator, names: frozenset[str]) -> Points:
         """Joint draws of at least these unknowns."""
-        predictions = [site for name, site in self.predictions.items() if name in names]
-        needed = names.union(*(site.parents for site in predictions))
         values: Points = {}
-        for part in self.parts:
-            if needed & part.unknowns.keys():
-                values |= part.draw(count, rng)
-        for site in predictions:
+        for part in self._parts_behind(names):
+            values |= part.draw(count, rng)
+        for site in (site for name, site in self.predictions.items() if name in names):
             values[site.name] = simulate(self.description, site, values, count, rng)
         return values
 

@@ -177,7 +177,7 @@ class Weighted(Solution):
             return marginal
         if site.discrete:
             values = flatten(self._discrete_values[name], site.shape)
-            return Atoms(values, self._state_weights[1][:, None], site.shape)
+            return Atoms(values, self._state_weights[:, None], site.shape)
         assert self.quadrature is not None
         columns = [i for i, axis in enumerate(self.integrand.axes) if axis.site is site]
         if site.family.name != "Dirichlet":
@@ -188,17 +188,16 @@ class Weighted(Solution):
         return Integrated([(x, first) for first in columns[:: side - 1] for x in turns], site.shape)
 
     @cached_property
-    def _state_weights(self) -> tuple[np.ndarray, np.ndarray]:
-        weights = np.bincount(self.state, self.weights, self.integrand.state_count)
-        return np.arange(len(weights)), weights
+    def _state_weights(self) -> np.ndarray:
+        return np.bincount(self.state, self.weights, self.integrand.state_count)
 
     @cached_property
     def _discrete_values(self) -> Points:
-        states = self._state_weights[0]
+        states = np.arange(self.integrand.state_count)
         return self.integrand.points(np.zeros((len(states), self.u.shape[1])), states)
 
     def weighted_values(self, names: frozenset[str]) -> tuple[np.ndarray, Points]:
-        weights = self._state_weights[1]
+        weights = self._state_weights
         return weights[weights > 0], {x: self._discrete_values[x][weights > 0] for x in names}
 
     def function(self, expression: Variable) -> Marginal:
