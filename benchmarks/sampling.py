@@ -98,7 +98,7 @@ def smallest_ess(model: pm.Model, tree: Any) -> float:
     """After aligning a mixture's labels, which is not charged to the rivals."""
     from closedform.sampling.density import Density
     from closedform.sampling.diagnostics import diagnose_arrays
-    from closedform.sampling.labels import find_symmetry
+    from closedform.sampling.relabel.labels import find_symmetry
 
     arrays = {rv.name: tree["posterior"][rv.name].values for rv in model.free_RVs}
     if symmetry := find_symmetry(Density(model)):

@@ -3,41 +3,43 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from closedform.errors import ImpossibleData, NoClosedForm, NoMode
+from closedform.errors import AuditFailed, ImpossibleData, InvalidModel, NoClosedForm, NoMode
 
 if TYPE_CHECKING:
-    from closedform.engine.marginals import Marginal
+    from closedform.engine.marginals.base import Marginal
     from closedform.engine.posterior import Posterior, exact
     from closedform.estimation import Estimates, estimates
     from closedform.information import entropy, independent, information_gain, mutual_information
-    from closedform.ranking import Evidence, evidence, rank
     from closedform.sampling import sample
+    from closedform.selection.ranking import Evidence, evidence, rank
     from closedform.verdict import Comparison, compare
 
 # Loaded on first use, because PyMC takes seconds to import.
 _HOMES = {
     "Comparison": "verdict",
     "Estimates": "estimation",
-    "Evidence": "ranking",
-    "Marginal": "engine.marginals",
+    "Evidence": "selection.ranking",
+    "Marginal": "engine.marginals.base",
     "Posterior": "engine.posterior",
     "compare": "verdict",
     "entropy": "information",
     "estimates": "estimation",
-    "evidence": "ranking",
+    "evidence": "selection.ranking",
     "exact": "engine.posterior",
     "independent": "information",
     "information_gain": "information",
     "mutual_information": "information",
-    "rank": "ranking",
+    "rank": "selection.ranking",
     "sample": "sampling",
 }
 
 __all__ = [
+    "AuditFailed",
     "Comparison",
     "Estimates",
     "Evidence",
     "ImpossibleData",
+    "InvalidModel",
     "Marginal",
     "NoClosedForm",
     "NoMode",

@@ -22,3 +22,21 @@ class ImpossibleData(ValueError):
 
 class NoMode(ValueError):
     """The density has no single highest point: it is unbounded or flat."""
+
+
+class InvalidModel(NoClosedForm, ValueError):
+    """PyMC itself rejects the model, for instance for its shapes, so no route has an answer."""
+
+    def __init__(self, reason: str, advice: str = "Check the model.") -> None:
+        super().__init__(reason, advice)
+
+
+class AuditFailed(NoClosedForm):
+    """A result of ours contradicts PyMC's own evaluation of the model, so it is withheld."""
+
+    def __init__(
+        self,
+        reason: str,
+        advice: str = "This is a bug in closedform, not in your model: please report it.",
+    ) -> None:
+        super().__init__(reason, advice)

@@ -8,9 +8,9 @@ import numpy as np
 import pymc as pm
 from scipy import linalg, stats
 
+from closedform.engine.outer.weighted import Weighted
 from closedform.engine.posterior import Posterior, exact, quietly
 from closedform.engine.solved import Solved
-from closedform.engine.weighted import Weighted
 from closedform.errors import ImpossibleData, NoClosedForm
 from closedform.graph.algebra import flatten, total
 from closedform.graph.description import Description

@@ -11,14 +11,14 @@ import numpy as np
 import pytensor.tensor as pt
 
 from closedform.engine import planner
-from closedform.engine.conditional import Conditional, Plan, Points
-from closedform.engine.elimination import Elimination, log_max
-from closedform.engine.gaussian import Unidentified
-from closedform.engine.integrand import Integrand
-from closedform.engine.network import Network
-from closedform.engine.priors import FLAT, UNBOUNDED
-from closedform.engine.quadrature import search, within_walls
-from closedform.engine.search import Peak, climb, heights
+from closedform.engine.blocks.conditional import Conditional, Plan, Points
+from closedform.engine.blocks.gaussian import Unidentified
+from closedform.engine.blocks.priors import FLAT, UNBOUNDED
+from closedform.engine.discrete.elimination import Elimination, log_max
+from closedform.engine.discrete.network import Network
+from closedform.engine.outer.integrand import Integrand
+from closedform.engine.outer.quadrature import search, within_walls
+from closedform.engine.outer.search import Peak, climb, heights
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import total
 from closedform.graph.description import Description, Site

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from closedform.engine import limits
-from closedform.engine.axes import scalars
-from closedform.engine.conditional import Plan, can_be_inner
-from closedform.engine.network import Network
+from closedform.engine.blocks.conditional import Plan, can_be_inner
+from closedform.engine.discrete.network import Network
+from closedform.engine.outer.axes import scalars
+from closedform.engine.outer.weighted import Weighted
 from closedform.engine.solution import Solution
-from closedform.engine.weighted import Weighted
 from closedform.errors import NoClosedForm
 from closedform.graph.description import Description, Site
 from closedform.graph.evaluation import NotConjugate

@@ -12,7 +12,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 from closedform.engine import limits
-from closedform.engine.marginals import Marginal
+from closedform.engine.marginals.base import Marginal
 from closedform.engine.solved import Solved
 from closedform.errors import NoClosedForm
 from closedform.graph.families import POTENTIAL
@@ -21,7 +21,7 @@ from closedform.graph.reader import read
 if TYPE_CHECKING:
     from xarray import DataTree
 
-    from closedform.engine.explanation import Explanation
+    from closedform.engine.explain.explanation import Explanation
 
 # Logs of zero and the like are part of the arithmetic; what comes of them is checked.
 quietly = np.errstate(all="ignore")
@@ -197,7 +197,7 @@ class Posterior(Mapping[str, Marginal]):
     @quietly
     def explain(self) -> "Explanation":
         """The worked steps: text when printed, LaTeX in Jupyter."""
-        from closedform.engine.explanation import explain
+        from closedform.engine.explain.explanation import explain
 
         return explain(self)
 

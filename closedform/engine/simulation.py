@@ -8,7 +8,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from closedform.engine import limits
-from closedform.engine.conditional import Points
+from closedform.engine.blocks.conditional import Points
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import square_root
 from closedform.graph.description import Description, Site

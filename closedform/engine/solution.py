@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from closedform.engine.conditional import Points
-from closedform.engine.marginals import Marginal
-from closedform.engine.scopes import States
+from closedform.engine.blocks.conditional import Points
+from closedform.engine.discrete.scopes import States
+from closedform.engine.marginals.base import Marginal
 from closedform.errors import ImpossibleData, NoClosedForm
 from closedform.graph.description import Description, Site
 

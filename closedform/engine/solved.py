@@ -8,13 +8,13 @@ from pytensor.graph.basic import Variable
 from scipy import special
 
 from closedform.engine import limits, planner
-from closedform.engine.atoms import Atoms
-from closedform.engine.conditional import Plan, Points
-from closedform.engine.marginals import Marginal, Rescaled
-from closedform.engine.scopes import States
+from closedform.engine.blocks.conditional import Plan, Points
+from closedform.engine.discrete.scopes import States
+from closedform.engine.marginals.base import Marginal, Rescaled
+from closedform.engine.marginals.table import Atoms
+from closedform.engine.outer.weighted import Weighted
 from closedform.engine.simulation import require_valid, simulate
 from closedform.engine.solution import Solution
-from closedform.engine.weighted import Weighted
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import flatten
 from closedform.graph.description import Description, Site

@@ -11,11 +11,11 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from scipy import optimize, special, stats
 
-from closedform.sampling.components import log_shares, mixtures
-from closedform.sampling.coordinates import transformed
 from closedform.sampling.density import Density, Draws, is_flat
-from closedform.sampling.labels import find_symmetry
+from closedform.sampling.nuts.coordinates import transformed
 from closedform.sampling.points import Points, batches, gather
+from closedform.sampling.relabel.components import log_shares, mixtures
+from closedform.sampling.relabel.labels import find_symmetry
 
 MAX_LABELLINGS = 720
 MAX_AVERAGED = 1000

@@ -13,13 +13,13 @@ import xarray as xr
 from closedform.errors import ImpossibleData
 from closedform.sampling.density import Density, ImproperPosterior
 from closedform.sampling.diagnostics import MIN_DRAWS
+from closedform.sampling.discrete.independent import by_counting, by_summing
+from closedform.sampling.discrete.supports import OutOfReach, Support, supports
 from closedform.sampling.fallback import sample_by_pymc
-from closedform.sampling.independent import by_counting, by_summing
-from closedform.sampling.nuts import sample_by_nuts
+from closedform.sampling.nuts.run import sample_by_nuts
 from closedform.sampling.points import Unsupported
 from closedform.sampling.report import Reporter
 from closedform.sampling.request import Request, Result
-from closedform.sampling.supports import OutOfReach, Support, supports
 from closedform.sampling.tree import as_tree
 
 DEFAULT_ESS = 400

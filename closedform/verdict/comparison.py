@@ -12,7 +12,7 @@ import pandas as pd
 
 from closedform.errors import NoClosedForm
 from closedform.verdict import tables
-from closedform.verdict.claims import ElementClaim
+from closedform.verdict.claims.reading import ElementClaim
 from closedform.verdict.quantities import Quantity
 from closedform.verdict.statistics import Finding
 

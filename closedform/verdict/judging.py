@@ -8,9 +8,9 @@ import pymc as pm
 import xarray as xr
 
 import closedform as cf
-from closedform.verdict.claims import Claims, read_claims
+from closedform.verdict.claims.judging import hold_claims, mark_claims
+from closedform.verdict.claims.reading import Claims, read_claims
 from closedform.verdict.comparison import Comparison
-from closedform.verdict.homework import hold_claims, mark_claims
 from closedform.verdict.quantities import Quantity, read_quantities
 from closedform.verdict.sampled import diagnose_draws, judge_draws
 

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from closedform.sampling.diagnostics import diagnose
-from closedform.sampling.labels import exchangeable
+from closedform.sampling.relabel.labels import exchangeable
 from closedform.verdict import health
 from closedform.verdict.comparison import Comparison
 from closedform.verdict.mixtures import ignoring_labels

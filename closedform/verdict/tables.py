@@ -7,7 +7,7 @@ import arviz as az
 import numpy as np
 import pandas as pd
 
-from closedform.verdict.claims import ElementClaim
+from closedform.verdict.claims.reading import ElementClaim
 from closedform.verdict.quantities import Quantity, as_tree
 from closedform.verdict.statistics import LEVEL, Finding
 

@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 import closedform as cf
-from gallery.cli.display import Display, arrange
-from gallery.cli.notation import describe
+from gallery.cli.report.display import Display, arrange
+from gallery.cli.report.notation import describe
 
 
 @dataclass
@@ -90,7 +90,9 @@ def _compare(
     model: Any, options: argparse.Namespace, claim: dict[str, Any] | None, seed: int
 ) -> Any:
     """Sample the model, and judge the draws with or without the exact answer."""
-    from closedform.verdict import claims, homework, judging, quantities, sampled
+    from closedform.verdict import judging, quantities, sampled
+    from closedform.verdict.claims import judging as homework
+    from closedform.verdict.claims import reading as claims
 
     progressbar = False if options.json else None
     if options.method == "both" and not claim:

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from gallery.cli import output, usercode
 from gallery.cli.analysis import Result, analyse
 from gallery.cli.errors import BadInput
+from gallery.cli.report import output
+from gallery.cli.running import usercode
 
 
 def check_command(options: argparse.Namespace) -> int:

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from closedform.checks import InputError
-from gallery.cli import output
 from gallery.cli.errors import BadInput
 from gallery.cli.factories import Parameter
-from gallery.cli.rows import NUMBER, plural
-from gallery.cli.table import Table, cell_name, read_table
+from gallery.cli.reading.rows import NUMBER, plural
+from gallery.cli.reading.table import Table, cell_name, read_table
+from gallery.cli.report import output
 
 
 def fit_command(options: argparse.Namespace) -> int:

@@ -12,9 +12,9 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from scipy import stats
 
+from closedform.sampling.backend.program import Program
 from closedform.sampling.density import Density
-from closedform.sampling.program import Program
-from closedform.sampling.target import Target
+from closedform.sampling.nuts.target import Target
 from tests.closedform.sampling.runs import built, sampled
 
 

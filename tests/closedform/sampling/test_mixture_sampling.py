@@ -11,8 +11,8 @@ from scipy import special, stats
 
 from benchmarks import calibrate_mixture
 from closedform.sampling.diagnostics import diagnose
-from closedform.sampling.labels import exchangeable
 from closedform.sampling.mixtures import mixture_evidence, responsibilities
+from closedform.sampling.relabel.labels import exchangeable
 from models.gaussian_mixture import gaussian_mixture
 from tests.closedform.sampling.runs import assert_agrees, built, sampled
 

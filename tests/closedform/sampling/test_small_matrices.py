@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from closedform.sampling.backend.matrices import Cholesky, Inverse
 from closedform.sampling.density import Density
-from closedform.sampling.matrices import Cholesky, Inverse
-from closedform.sampling.target import Target
+from closedform.sampling.nuts.target import Target
 from models.gaussian_mixture import gaussian_mixture
 
 

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import closedform as cf
-from gallery.cli import factories, usercode
+from gallery.cli import factories
+from gallery.cli.running import usercode
 
 EXACT = "--method exact --json"
 COIN = """\

@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 
-from gallery.cli.notation import describe
+from gallery.cli.report.notation import describe
 
 
 @pytest.mark.parametrize(

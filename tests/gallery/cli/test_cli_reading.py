@@ -5,7 +5,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from gallery.cli import rows
+from gallery.cli.reading import rows
 
 CLEAN = "site,hours,faults\nnorth,2.5,4\nsouth,10,0\neast,0.25,7\n"
 FIT = "fit poisson-rate --counts faults --exposure hours --shape 1 --rate 1 --method exact --json"

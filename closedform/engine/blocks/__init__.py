@@ -1,0 +1,1 @@
+"""Inner blocks: they solve unknowns in closed form, given the outer ones."""

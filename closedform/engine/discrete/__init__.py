@@ -1,0 +1,1 @@
+"""Discrete unknowns: the values that they can take, and summing them out."""

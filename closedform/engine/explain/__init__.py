@@ -1,0 +1,1 @@
+"""The worked steps of a solution, as text and as typeset maths."""

@@ -1,0 +1,89 @@
+"""The Bayes table of a few discrete unknowns, in fractions where the inputs are simple ones."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from closedform.engine.discrete.scopes import States
+from closedform.engine.explain.explanation import Table, fraction
+from closedform.engine.marginals.base import number
+
+MAX_ROWS = 40
+# Past this denominator a decimal is easier to read.
+_READABLE = 10**7
+
+
+def all_states(states: States) -> dict[str, np.ndarray] | None:
+    """Every joint state by name, if there are few enough to look through."""
+    if math.prod(states.sizes) > 4096:
+        return None
+    return states.values(np.array(list(np.ndindex(*states.sizes)), dtype=int))
+
+
+def products(log_terms: list[np.ndarray], count: int) -> list[Any]:
+    """Each row's product of probabilities: exact fractions if they all are simple, else logs."""
+    logs = np.hstack(
+        [
+            np.zeros((count, 1)),
+            *(np.broadcast_to(x.reshape(len(x), -1), (count, x[0].size)) for x in log_terms),
+        ]
+    )
+    if logs.shape[1] <= 200:
+        simple = {x: fraction(math.exp(x), 10**5) for x in np.unique(logs[logs < 50]).tolist()}
+        if logs.max() < 50 and all(
+            x is not None and (x or log == -np.inf) for log, x in simple.items()
+        ):
+            return [math.prod(simple[x] for x in row) for row in logs.tolist()]  # type: ignore[misc]
+    return logs.sum(axis=1).tolist()
+
+
+def _log(value: Any) -> float:
+    if not isinstance(value, Fraction):
+        return value
+    return math.log(value.numerator) - math.log(value.denominator) if value else -np.inf
+
+
+def _decimal(log: float) -> str:
+    return number(math.exp(log)) if log == -np.inf or abs(log) < 600 else f"exp({log:.6g})"
+
+
+def _column(values: list[Any]) -> list[str]:
+    """Fractions over one denominator, so that they can be compared at a glance."""
+    if all(isinstance(x, Fraction) for x in values):
+        common = math.lcm(*(x.denominator for x in values))
+        if common <= _READABLE:
+            return [f"{x * common}/{common}" if x and common > 1 else str(x) for x in values]
+    return [_decimal(_log(x)) for x in values]
+
+
+def bayes_table(
+    labels: dict[str, np.ndarray], prior: list[Any], likelihood: list[Any]
+) -> Table | None:
+    """`prior` and `likelihood` hold fractions or logs; states of prior zero are left out."""
+    rows = [row for row, value in enumerate(prior) if _log(value) > -np.inf]
+    if len(rows) > MAX_ROWS:
+        return None
+    prior, likelihood = ([column[row] for row in rows] for column in (prior, likelihood))
+    pairs = list(zip(prior, likelihood, strict=True))
+    if isinstance(prior[0], Fraction) and isinstance(likelihood[0], Fraction):
+        product = [a * b for a, b in pairs]
+        evidence = sum(product)
+        posterior = [x / evidence for x in product]
+    else:
+        product = [_log(a) + _log(b) for a, b in pairs]
+        evidence = float(np.logaddexp.reduce(product))
+        posterior = [x - evidence for x in product]
+    *products_shown, evidence_shown = _column([*product, evidence])
+    shown = _column(posterior)
+    if any("/" in x for x in shown):
+        shown = [
+            f"{x} = {float(y):.4f}" if "/" in x else x
+            for x, y in zip(shown, posterior, strict=True)
+        ]
+    columns = [[number(values[row]) for row in rows] for values in labels.values()]
+    columns += [_column(prior), _column(likelihood), products_shown, shown]
+    last = ["sum", *[""] * (len(labels) - 1), "", "", evidence_shown, "1"]
+    header = [*labels, "prior", "likelihood", "product", "posterior"]
+    return Table(header, [*map(list, zip(*columns, strict=True)), last])

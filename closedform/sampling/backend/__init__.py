@@ -1,0 +1,1 @@
+"""Compiles a density and runs NUTS on it: all use of Numba and nutpie is here."""

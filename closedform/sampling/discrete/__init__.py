@@ -1,0 +1,1 @@
+"""Sums discrete variables out of a density, and draws them again afterwards."""

@@ -1,0 +1,1 @@
+"""Reads the columns of a data file."""

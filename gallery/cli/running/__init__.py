@@ -1,0 +1,1 @@
+"""Runs a user's script or notebook, and finds its models and claims."""
