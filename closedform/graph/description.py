@@ -14,6 +14,7 @@ from pytensor.tensor.random.type import RandomType
 from closedform.graph.algebra import align
 from closedform.graph.evaluation import Evaluator, NotConjugate, Symbolic
 from closedform.graph.families import OTHER, POTENTIAL, Family
+from closedform.graph.labels import axis_labels, element_labels
 from closedform.graph.operations import widen
 
 
@@ -58,7 +59,7 @@ class Site:
 
     @property
     def improper(self) -> bool:
-        return self.free and self.family.name in ("Flat", "HalfFlat") and not self.gap
+        return self.free and not self.family.proper and not self.gap
 
     def arguments(self, evaluate: Evaluator) -> list[Any]:
         """The parameters' values, with axes that line up with the variable's."""
@@ -155,11 +156,4 @@ class Description:
 
     def labels(self, name: str, shape: tuple[int, ...]) -> list[str]:
         """Each element's name, as ArviZ writes it: `theta[Bush]`."""
-        if not shape:
-            return [name]
-        dims = self.dims.get(name, (None,) * len(shape))
-        axes = [self.coords.get(dim or "", range(n)) for dim, n in zip(dims, shape, strict=True)]
-        return [
-            f"{name}[{', '.join(str(axis[i]) for axis, i in zip(axes, index, strict=True))}]"
-            for index in np.ndindex(shape)
-        ]
+        return element_labels(name, axis_labels(self.dims.get(name), self.coords, shape))

@@ -9,6 +9,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from pytensor.graph.basic import Variable
 from scipy import special, stats
 
 from closedform.graph.algebra import (
@@ -45,16 +46,18 @@ class Law:
 class Family:
     """A distribution.
 
-    `bounds` holds the ends of the support: a float is a number, an int a parameter's position.
+    `support` gives the least and the greatest value from the parameters' expressions.
+    `proper` is false where the density does not integrate to one.
     `core` counts the axes that belong to one draw: of each parameter, then of the value.
     """
 
     name: str
     law: Callable[..., Law] | None = None
-    bounds: tuple[float | int, float | int] = (-INFINITY, INFINITY)
+    support: Callable[..., tuple[Any, Any]] = lambda *parameters: (-INFINITY, INFINITY)
     core: tuple[int, ...] = ()
     density: Callable[..., np.ndarray] | None = None
     sampler: Callable[..., np.ndarray] | None = None
+    proper: bool = True
 
     @property
     def value_ndim(self) -> int:
@@ -178,58 +181,85 @@ def _scaled(distribution: Any) -> Callable[..., Law]:
     return lambda *parameters: Law(distribution, *parameters[:-1], 0, parameters[-1])
 
 
-_POSITIVE = (0.0, INFINITY)
+def _positive(*parameters: Any) -> tuple[float, float]:
+    return 0.0, INFINITY
+
+
+def _unit(*parameters: Any) -> tuple[float, float]:
+    return 0.0, 1.0
+
+
+def _up_to_n(n: Any, *others: Any) -> tuple[float, Any]:
+    return 0.0, n
+
+
+def _between(low: Any, high: Any) -> tuple[Any, Any]:
+    return low, high
+
 
 # By the class name of PyMC's operation and the number of its parameters.
 FAMILIES: dict[tuple[str, int], Family] = {
-    ("FlatRV", 0): Family("Flat", density=lambda x: np.zeros(x.shape)),
-    ("HalfFlatRV", 0): Family("HalfFlat", None, _POSITIVE, density=lambda x: np.log(1.0 * (x > 0))),
+    ("FlatRV", 0): Family("Flat", density=lambda x: np.zeros(x.shape), proper=False),
+    ("HalfFlatRV", 0): Family(
+        "HalfFlat", None, _positive, density=lambda x: np.log(1.0 * (x > 0)), proper=False
+    ),
     ("NormalRV", 2): Family("Normal", _scipy(stats.norm)),
-    ("BetaRV", 2): Family("Beta", _scipy(stats.beta), (0.0, 1.0)),
-    ("UniformRV", 2): Family("Uniform", lambda a, b: Law(stats.uniform, a, b - a), (0, 1)),
-    ("GammaRV", 2): Family("Gamma", _scaled(stats.gamma), _POSITIVE),
-    ("InvGammaRV", 2): Family("InverseGamma", _scaled(stats.invgamma), _POSITIVE),
-    ("ExponentialRV", 1): Family("Exponential", _scaled(stats.expon), _POSITIVE),
-    ("ParetoRV", 2): Family("Pareto", _scaled(stats.pareto), (1, INFINITY)),
-    ("HalfNormalRV", 2): Family("HalfNormal", _scipy(stats.halfnorm), (0, INFINITY)),
-    ("HalfCauchyRV", 1): Family("HalfCauchy", _scaled(stats.halfcauchy), _POSITIVE),
-    ("WeibullBetaRV", 2): Family("Weibull", _scaled(stats.weibull_min), _POSITIVE),
+    ("BetaRV", 2): Family("Beta", _scipy(stats.beta), _unit),
+    ("UniformRV", 2): Family("Uniform", lambda a, b: Law(stats.uniform, a, b - a), _between),
+    ("GammaRV", 2): Family("Gamma", _scaled(stats.gamma), _positive),
+    ("InvGammaRV", 2): Family("InverseGamma", _scaled(stats.invgamma), _positive),
+    ("ExponentialRV", 1): Family("Exponential", _scaled(stats.expon), _positive),
+    ("ParetoRV", 2): Family(
+        "Pareto", _scaled(stats.pareto), lambda shape, least: (least, INFINITY)
+    ),
+    ("HalfNormalRV", 2): Family(
+        "HalfNormal", _scipy(stats.halfnorm), lambda start, sd: (start, INFINITY)
+    ),
+    ("HalfCauchyRV", 1): Family("HalfCauchy", _scaled(stats.halfcauchy), _positive),
+    ("WeibullBetaRV", 2): Family("Weibull", _scaled(stats.weibull_min), _positive),
     ("CauchyRV", 2): Family("Cauchy", _scipy(stats.cauchy)),
     ("LaplaceRV", 2): Family("Laplace", _scipy(stats.laplace)),
     ("LogisticRV", 2): Family("Logistic", _scipy(stats.logistic)),
     ("StudentTRV", 3): Family("StudentT", _scipy(stats.t)),
     ("LogNormalRV", 2): Family(
-        "LogNormal", lambda mu, sigma: Law(stats.lognorm, sigma, 0, np.exp(mu)), _POSITIVE
+        "LogNormal", lambda mu, sigma: Law(stats.lognorm, sigma, 0, np.exp(mu)), _positive
     ),
-    ("BernoulliRV", 1): Family("Bernoulli", _scipy(stats.bernoulli), (0.0, 1.0)),
-    ("BinomialRV", 2): Family("Binomial", _scipy(stats.binom), (0.0, 0)),
-    ("GeometricRV", 1): Family("Geometric", _scipy(stats.geom), (1.0, INFINITY)),
-    ("NegBinomialRV", 2): Family("NegativeBinomial", _scipy(stats.nbinom), _POSITIVE),
-    ("PoissonRV", 1): Family("Poisson", _scipy(stats.poisson), _POSITIVE),
+    ("BernoulliRV", 1): Family("Bernoulli", _scipy(stats.bernoulli), _unit),
+    ("BinomialRV", 2): Family("Binomial", _scipy(stats.binom), _up_to_n),
+    ("GeometricRV", 1): Family("Geometric", _scipy(stats.geom), lambda p: (1.0, INFINITY)),
+    ("NegBinomialRV", 2): Family("NegativeBinomial", _scipy(stats.nbinom), _positive),
+    ("PoissonRV", 1): Family("Poisson", _scipy(stats.poisson), _positive),
     ("BetaBinomialRV", 3): Family(
-        "BetaBinomial", _scipy(stats.betabinom), (0.0, 0), density=_beta_binomial
+        "BetaBinomial", _scipy(stats.betabinom), _up_to_n, density=_beta_binomial
     ),
     ("HyperGeometricRV", 3): Family(
-        "HyperGeometric", lambda good, bad, n: Law(stats.hypergeom, good + bad, good, n), (0.0, 2)
+        "HyperGeometric",
+        lambda good, bad, n: Law(stats.hypergeom, good + bad, good, n),
+        lambda good, bad, n: (0.0, n),
     ),
     ("DiscreteUniformRV", 2): Family(
-        "DiscreteUniform", lambda low, high: Law(stats.randint, low, high + 1), (0, 1)
+        "DiscreteUniform", lambda low, high: Law(stats.randint, low, high + 1), _between
     ),
-    ("DiracDeltaRV", 1): Family("DiracDelta", lambda c: Law(stats.randint, c, c + 1), (0, 0)),
+    ("DiracDeltaRV", 1): Family(
+        "DiracDelta", lambda c: Law(stats.randint, c, c + 1), lambda c: (c, c)
+    ),
     ("CategoricalRV", 1): Family(
-        "Categorical", None, _POSITIVE, (1, 0), _categorical, _sample_categorical
+        "Categorical",
+        None,
+        lambda p: (0.0, p.shape[-1] - 1),
+        (1, 0),
+        _categorical,
+        _sample_categorical,
     ),
     ("MultinomialRV", 2): Family(
         "Multinomial",
         None,
-        _POSITIVE,
+        lambda n, p: (0.0, n[..., None]),
         (0, 1, 1),
         _multinomial,
         lambda rng, shape, n, p: rng.multinomial(n, p / p.sum(-1, keepdims=True), shape[:-1]),
     ),
-    ("DirichletRV", 1): Family(
-        "Dirichlet", None, (0.0, 1.0), (1, 1), _dirichlet, _sample_dirichlet
-    ),
+    ("DirichletRV", 1): Family("Dirichlet", None, _unit, (1, 1), _dirichlet, _sample_dirichlet),
     ("MvNormalRV", 2): Family(
         "MvNormal", core=(1, 2, 1), density=_multivariate_normal, sampler=_sample_normal
     ),
@@ -237,13 +267,29 @@ FAMILIES: dict[tuple[str, int], Family] = {
 }
 
 BY_NAME = {family.name: family for family in FAMILIES.values()}
+_OPERATIONS = {name for name, _ in FAMILIES}
+# An intrinsic autoregression has no row, and leaves its overall level flat.
+IMPROPER_OPERATIONS = {name for (name, _), row in FAMILIES.items() if not row.proper} | {"ICARRV"}
+
+
+def family_of(variable: Variable) -> tuple[Family | None, list[Variable]]:
+    """A random variable's row and the expressions of its parameters; None if it has no row."""
+    op = variable.owner.op
+    name = type(op).__name__
+    if name not in _OPERATIONS or not type(op).__module__.startswith(("pymc.", "pytensor.")):
+        return None, []
+    if name == "DiracDeltaRV" and variable.type.dtype.startswith("float"):
+        return None, []
+    parameters = list(op.dist_params(variable.owner))
+    return FAMILIES.get((name, len(parameters))), parameters
+
 
 # Where the probability is a sigmoid, these take its argument: 1 - p would round to zero.
 LOGIT_FAMILIES = {
     "Bernoulli": Family(
         "Bernoulli (logit)",
         lambda x: Law(stats.bernoulli, special.expit(x)),
-        (0.0, 1.0),
+        _unit,
         density=lambda k, x: (
             special.log_expit((2 * k - 1) * x) + np.log((k == 0) | (k == 1), dtype=float)
         ),
@@ -251,13 +297,13 @@ LOGIT_FAMILIES = {
     "Binomial": Family(
         "Binomial (logit)",
         lambda n, x: Law(stats.binom, n, special.expit(x)),
-        (0.0, 0),
+        _up_to_n,
         density=lambda k, n, x: _log_choose(n, k) + _logit(k, n - k, x),
     ),
     "NegativeBinomial": Family(
         "NegativeBinomial (logit)",
         lambda n, x: Law(stats.nbinom, n, special.expit(x)),
-        _POSITIVE,
+        _positive,
         density=_negative_binomial_logit,
     ),
 }

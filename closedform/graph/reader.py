@@ -2,12 +2,10 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import _default_transform
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
@@ -17,17 +15,16 @@ from closedform.errors import NoClosedForm
 from closedform.graph.description import Description, Site
 from closedform.graph.families import (
     BY_NAME,
-    FAMILIES,
     LOGIT_FAMILIES,
     OTHER,
     POTENTIAL,
     RANDOM_WALK,
     Family,
+    family_of,
 )
+from closedform.graph.guard import outside_change
 from closedform.graph.operations import UNCHANGED, scalar_name
-
-# These put mass on single points, which an integral over a density would miss.
-_WITH_ATOMS = ("CensoredRV", "DiracDeltaRV", "CustomSymbolicDistRV", "HurdleRV", "_HurdleRV")
+from closedform.graph.support import support
 
 
 def read(model: pm.Model, *, max_labelings: int = 0) -> Description:
@@ -39,6 +36,9 @@ def read(model: pm.Model, *, max_labelings: int = 0) -> Description:
     for variable in model.basic_RVs:
         if not isinstance(variable.type, pt.TensorType):
             raise NoClosedForm(f"'{variable.name}' comes from pymc.dims, whose graphs are not read")
+    if change := outside_change(model):
+        reason, remedy = change
+        raise NoClosedForm(reason, f"{remedy}, or use cf.sample(model).")
     description = Description(
         names={variable: variable.name for variable in model.free_RVs},
         dims=dict(model.named_vars_to_dims),
@@ -87,28 +87,11 @@ def _data(variable: Variable, model: pm.Model, description: Description) -> np.n
     return data
 
 
-def _family(variable: Variable) -> tuple[Family | None, list[Variable]]:
-    op = variable.owner.op
-    name = type(op).__name__
-    if not type(op).__module__.startswith(("pymc.", "pytensor.")) or not name.endswith("RV"):
-        return None, []
-    if not any(name == listed for listed, _ in FAMILIES):
-        return None, []
-    if name == "DiracDeltaRV" and variable.type.dtype.startswith("float"):
-        return None, []
-    parameters = list(op.dist_params(variable.owner))
-    return FAMILIES.get((name, len(parameters))), parameters
-
-
 def _sites(
     variable: Variable, model: pm.Model, description: Description, max_labelings: int
 ) -> list[Site]:
     name, kind = variable.name, type(variable.owner.op).__name__
-    if kind == "MinibatchRandomVariable":
-        raise NoClosedForm(f"'{name}' has a total_size, which reweights its likelihood")
     data = description.constants[variable][0] if variable in description.constants else None
-    if data is None:
-        _check_transform(variable, model.rvs_to_transforms.get(variable))
     try:
         shape = description.shape(variable) if data is None else data.shape
     except NoClosedForm as refusal:
@@ -118,7 +101,7 @@ def _sites(
     discrete = not variable.type.dtype.startswith("float")
     site = Site(name, OTHER, [], shape, discrete, data, variable=variable)
 
-    family, parameters = _family(variable)
+    family, parameters = family_of(variable)
     if family is not None:
         return [_with_family(site, family, parameters)]
     if kind == "PartialObservedRV":
@@ -132,19 +115,6 @@ def _sites(
     return [_by_pymc(site, description)]
 
 
-def _check_transform(variable: Variable, transform: Any) -> None:
-    if transform is None:
-        return
-    default = _default_transform(variable.owner.op, variable)
-    codes = [getattr(getattr(x, "args_fn", None), "__code__", None) for x in (transform, default)]
-    if type(transform) is not type(default) or codes[0] is not codes[1]:
-        raise NoClosedForm(
-            f"'{variable.name}' has the transform {getattr(transform, 'name', transform)!r}, "
-            "which can restrict its values",
-            "Remove the transform, or use cf.sample(model).",
-        )
-
-
 def _with_family(site: Site, family: Family, parameters: list[Variable]) -> Site:
     if family.name in LOGIT_FAMILIES:
         source = parameters[-1]
@@ -155,8 +125,9 @@ def _with_family(site: Site, family: Family, parameters: list[Variable]) -> Site
                 LOGIT_FAMILIES[family.name],
                 [*parameters[:-1], source.owner.inputs[0]],
             )
-    low, high = (parameters[end] if isinstance(end, int) else end for end in family.bounds)
-    site.family, site.parameters, site.bounds = family, parameters, (low, high)
+    site.family, site.parameters = family, parameters
+    if site.free and not family.core or family.name == "Dirichlet":
+        site.bounds = family.support(*parameters)
     return site
 
 
@@ -164,7 +135,7 @@ def _with_gaps(site: Site, description: Description) -> Site:
     """A MvNormal's missing entries are unknowns with a flat prior that move its mean."""
     assert site.variable is not None
     node = site.variable.owner
-    family, parameters = _family(node.inputs[0])
+    family, parameters = family_of(node.inputs[0])
     if family is not BY_NAME["MvNormal"]:
         raise NoClosedForm(f"'{site.name}' has gaps inside a multivariate observation")
     if site.data is None:
@@ -181,7 +152,7 @@ def _with_gaps(site: Site, description: Description) -> Site:
 
 def _random_walk(site: Site) -> Site | None:
     assert site.variable is not None
-    (first, start), (later, step) = map(_family, site.variable.owner.inputs[:2])
+    (first, start), (later, step) = map(family_of, site.variable.owner.inputs[:2])
     if first is not BY_NAME["Normal"] or later is not first:
         return None
     *batch, length = site.shape
@@ -203,7 +174,7 @@ def _mixture(site: Site, description: Description) -> list[Site]:
     count = description.shape(weights)[-1]
     components = []
     for k in range(count):
-        family, parameters = _family(variables[k % len(variables)])
+        family, parameters = family_of(variables[k % len(variables)])
         if family is None:
             return []
         if len(variables) == 1:
@@ -266,7 +237,7 @@ def _by_pymc(site: Site, description: Description) -> Site:
         raise NoClosedForm(f"PyMC gives no log density for '{site.name}' ({error})") from error
     site.drawable = False
     if site.free:
-        site.bounds = _bounds(site, alone)
+        site.bounds = support(variable)
     return site
 
 
@@ -280,21 +251,3 @@ def is_model_variable(variable: Variable, description: Description) -> bool:
     """Whether this is one of the model's random variables, observed or not."""
     random = variable.owner is not None and isinstance(variable.owner.op, RNGConsumerOp)
     return variable in description.names or (random and variable in description.constants)
-
-
-def _bounds(site: Site, variable: Variable) -> tuple[Any, Any]:
-    """The support; NaN where it is not an interval with a density on it."""
-    node = variable.owner
-    parts = {type(x.owner.op).__name__ for x in ancestors([variable]) if x.owner}
-    if node.op.ndim_supp or (not site.discrete and parts.intersection(_WITH_ATOMS)):
-        return np.nan, np.nan
-    if site.discrete:
-        truncated = type(node.op).__name__ == "TruncatedRV"
-        return tuple(node.inputs[-2:]) if truncated else (np.nan, np.nan)
-    transform = _default_transform(node.op, variable)
-    name = getattr(transform, "name", None)
-    if name == "interval":
-        low, high = transform.args_fn(*node.inputs)
-        return -np.inf if low is None else low, np.inf if high is None else high
-    supports = {None: (-np.inf, np.inf), "log": (0.0, np.inf), "logodds": (0.0, 1.0)}
-    return (supports | {"circular": (-np.pi, np.pi)}).get(name, (np.nan, np.nan))

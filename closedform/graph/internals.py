@@ -1,0 +1,28 @@
+"""The private names of PyMC and PyTensor that the library needs, each behind one function.
+
+Either project may move such a name in any release. Then this file is the one to mend, and
+`tests/closedform/graph/test_internals.py` says which name it was.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pymc.distributions.transforms import _default_transform
+from pymc.logprob.abstract import _logprob
+from pytensor.graph.basic import Apply, Variable
+
+
+def default_transform(variable: Variable) -> Any:
+    """The transform that PyMC gives this random variable unasked, or None."""
+    return _default_transform(variable.owner.op, variable)
+
+
+def log_density_formula(node: Apply, value: Variable, parameters: Sequence[Variable]) -> Variable:
+    """PyMC's log density of the distribution that `node` draws from, with other parameters."""
+    generator_and_size = node.inputs[: len(node.inputs) - len(parameters)]
+    return _logprob(node.op, (value,), *generator_and_size, *parameters)
+
+
+def shape_of_one_draw(node: Apply, parameter_shapes: Sequence[tuple[int, ...]]) -> Sequence[Any]:
+    """The shape of one draw of a multivariate distribution, given its parameters' shapes."""
+    return node.op._supp_shape_from_params(node.op.dist_params(node), parameter_shapes)
