@@ -11,8 +11,9 @@ import numpy as np
 import pytensor.tensor as pt
 
 from closedform.engine import planner
-from closedform.engine.blocks.conditional import Conditional, Plan, Points
+from closedform.engine.blocks.conditional import Conditional
 from closedform.engine.blocks.gaussian import Unidentified
+from closedform.engine.blocks.plan import Plan
 from closedform.engine.blocks.priors import FLAT, UNBOUNDED
 from closedform.engine.discrete.elimination import Elimination, log_max
 from closedform.engine.discrete.network import Network
@@ -20,7 +21,7 @@ from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.quadrature import search, within_walls
 from closedform.engine.outer.search import Peak, climb, heights
 from closedform.errors import NoClosedForm
-from closedform.graph.algebra import total
+from closedform.graph.algebra import NamedValues, total
 from closedform.graph.description import Description, Site
 
 MAX_SCALARS = 24
@@ -33,7 +34,7 @@ _OBSTACLES = {FLAT: TIED, UNBOUNDED: NO_BOUND}
 
 @dataclass
 class Optimum:
-    values: Points = field(default_factory=dict)
+    values: NamedValues = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)
 
 
@@ -107,7 +108,7 @@ class _Profile(Integrand):
     def cost(self) -> int:
         return 2 * self.measure(flat=self.likelihood) + 8 * sum(x.size for x in self.plan.sites)
 
-    def complete(self, points: Points) -> tuple[Points, Points, np.ndarray]:
+    def complete(self, points: NamedValues) -> tuple[NamedValues, NamedValues, np.ndarray]:
         inner, obstacles = Conditional(self.plan, points, flat=self.likelihood).mode()
         evaluate = self.plan.description.evaluator(points | inner)
         terms = [
@@ -118,7 +119,7 @@ class _Profile(Integrand):
         score = np.where(evaluate.broken, np.nan, sum(terms))
         return points | inner, obstacles, score
 
-    def score(self, points: Points) -> np.ndarray:
+    def score(self, points: NamedValues) -> np.ndarray:
         return self.complete(points)[2] if self.plan.outer else np.zeros(1)
 
     def __call__(self, u: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from closedform.engine import limits
-from closedform.engine.blocks.conditional import Plan, can_be_inner
+from closedform.engine.blocks.plan import Plan, can_be_inner
 from closedform.engine.discrete.network import Network
 from closedform.engine.outer.axes import scalars
 from closedform.engine.outer.weighted import Weighted

@@ -8,15 +8,14 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from closedform.engine import limits
-from closedform.engine.blocks.conditional import Points
 from closedform.errors import NoClosedForm
-from closedform.graph.algebra import square_root
+from closedform.graph.algebra import NamedValues, square_root
 from closedform.graph.description import Description, Site
 from closedform.graph.reader import is_model_variable
 
 
 def simulate(
-    description: Description, site: Site, values: Points, count: int, rng: np.random.Generator
+    description: Description, site: Site, values: NamedValues, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """One draw of the site for each of `count` joint values of its parents."""
     if not site.drawable:
@@ -34,7 +33,7 @@ def simulate(
 
 
 def _by_pymc(
-    description: Description, site: Site, values: Points, count: int, rng: np.random.Generator
+    description: Description, site: Site, values: NamedValues, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     assert site.variable is not None
     named = [
@@ -63,7 +62,7 @@ def _by_pymc(
         raise NoClosedForm(f"PyMC cannot draw '{site.name}' ({error})") from error
 
 
-def require_valid(description: Description, site: Site, values: Points) -> None:
+def require_valid(description: Description, site: Site, values: NamedValues) -> None:
     """Leaving a prediction out is right only if its parameters are valid wherever its parents go.
 
     Otherwise PyMC gives those places density zero, and the prediction restricts its parents.

@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from closedform.engine.blocks.conditional import Points
 from closedform.engine.discrete.scopes import States
 from closedform.engine.marginals.base import Marginal
 from closedform.errors import ImpossibleData, NoClosedForm
+from closedform.graph.algebra import NamedValues
 from closedform.graph.description import Description, Site
 
 
@@ -36,22 +36,22 @@ class Solution(ABC):
         """Of a new draw of a site whose parents are among the part's unknowns."""
 
     @abstractmethod
-    def weighted_values(self, names: frozenset[str]) -> tuple[np.ndarray, Points]:
+    def weighted_values(self, names: frozenset[str]) -> tuple[np.ndarray, NamedValues]:
         """The joint states of some discrete unknowns, with their probabilities."""
 
     @abstractmethod
-    def draw(self, count: int, rng: np.random.Generator) -> Points:
+    def draw(self, count: int, rng: np.random.Generator) -> NamedValues:
         """Independent joint draws."""
 
     @abstractmethod
-    def log_density(self, values: Points) -> np.ndarray:
+    def log_density(self, values: NamedValues) -> np.ndarray:
         """The joint posterior at one point."""
 
     @abstractmethod
     def expected_log_likelihood(self) -> float:
         """The posterior mean of the log density of the data."""
 
-    def probe(self, count: int, rng: np.random.Generator) -> Points:
+    def probe(self, count: int, rng: np.random.Generator) -> NamedValues:
         """Points that reach far into the posterior's tails."""
         return self.draw(count, rng)
 

@@ -8,15 +8,15 @@ from pytensor.graph.basic import Variable
 from scipy import special
 
 from closedform.engine import limits, planner
-from closedform.engine.blocks.conditional import Plan, Points
+from closedform.engine.blocks.plan import Plan
 from closedform.engine.discrete.scopes import States
 from closedform.engine.marginals.base import Marginal, Rescaled
-from closedform.engine.marginals.table import Atoms
+from closedform.engine.marginals.table import Tabulated
 from closedform.engine.outer.weighted import Weighted
 from closedform.engine.simulation import require_valid, simulate
 from closedform.engine.solution import Solution
 from closedform.errors import NoClosedForm
-from closedform.graph.algebra import flatten
+from closedform.graph.algebra import NamedValues, flatten
 from closedform.graph.description import Description, Site
 from closedform.graph.evaluation import NotConjugate
 from closedform.graph.forms import Form, Space
@@ -34,7 +34,7 @@ class Solved:
         self.home = {name: part for part in self.parts for name in part.unknowns}
         self._together: dict[frozenset[str], Solution] = {}
         self._marginals: dict[str, Marginal] = {}
-        probes: Points = {}
+        probes: NamedValues = {}
         for site in predictions:
             for name in sorted(site.parents):
                 if name not in probes:
@@ -117,7 +117,7 @@ class Solved:
             rng = np.random.default_rng(0)
             draws = simulate(self.description, site, self.draw(count, rng, parents), count, rng)
             shape = draws.shape[1:]
-            return Atoms(
+            return Tabulated(
                 flatten(draws, shape),
                 np.ones((count, 1)),
                 shape,
@@ -141,7 +141,7 @@ class Solved:
         alike = all(np.all(x == x[:, :1]) for x in wide)
         return marginal[(0,) * len(site.batch_shape)] if alike else marginal
 
-    def log_density(self, point: Points) -> float:
+    def log_density(self, point: NamedValues) -> float:
         """The joint posterior at one point, with the labels of mixtures summed out."""
         hidden = [
             site for site in self.description.sites.values() if site.name not in point and site.free
@@ -165,7 +165,7 @@ class Solved:
             )
             draws = flatten(self.evaluate(expression, values, count), shape)
             discrete = draws.dtype.kind != "f" or len(np.unique(draws[:1000])) < 50
-            return Atoms(draws, np.ones((count, 1)), shape, discrete=discrete, exact=False)
+            return Tabulated(draws, np.ones((count, 1)), shape, discrete=discrete, exact=False)
 
         routes = [
             lambda: self.together(names).function(expression),
@@ -188,7 +188,7 @@ class Solved:
         form.require((power == 1) & (whole | (not site.discrete)), "is not merely rescaled")
         return Rescaled(self.marginal(site.name), index, slope, offset)
 
-    def _stratified(self, names: frozenset[str], count: int) -> Points | None:
+    def _stratified(self, names: frozenset[str], count: int) -> NamedValues | None:
         """For one scalar, its evenly spaced quantiles, which beat random draws by far."""
         sites = [self.description.sites[name] for name in names]
         if len(sites) != 1 or sites[0].size != 1 or sites[0].discrete:
@@ -208,7 +208,7 @@ class Solved:
         cost = 20 * (size + held) + sum(part.draw_cost for part in parts)
         return int(np.clip(5e7 // (cost + 1) // 1000 * 1000, FEWEST_DRAWS, MOST_DRAWS))
 
-    def evaluate(self, expression: Variable, values: Points, count: int) -> np.ndarray:
+    def evaluate(self, expression: Variable, values: NamedValues, count: int) -> np.ndarray:
         """An expression at each of `count` draws."""
         names = self.description.parents([expression])
         chunks, start, step = [], 0, 2
@@ -224,9 +224,9 @@ class Solved:
             start, step = start + step, max(4 * limits.CHUNK // (cost + 1), 2)
         return np.concatenate(chunks)
 
-    def draw(self, count: int, rng: np.random.Generator, names: frozenset[str]) -> Points:
+    def draw(self, count: int, rng: np.random.Generator, names: frozenset[str]) -> NamedValues:
         """Joint draws of at least these unknowns."""
-        values: Points = {}
+        values: NamedValues = {}
         for part in self._parts_behind(names):
             values |= part.draw(count, rng)
         for site in (site for name, site in self.predictions.items() if name in names):

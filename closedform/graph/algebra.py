@@ -5,6 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg, special
 
+# For each variable's name, its values at a number of points.
+type NamedValues = dict[str, np.ndarray]
+
 
 def align(value: np.ndarray, ndim: int) -> np.ndarray:
     """Pad `value` to `ndim` axes after the first, so that it broadcasts as its tensor would."""

@@ -1,85 +1,30 @@
 """The closed-form half of the engine: all inner variables, given the outer ones, in one pass."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from closedform.engine import limits
 from closedform.engine.blocks import gaussian
-from closedform.engine.blocks.conjugate import ConjugateBlock, Pieces, blame, kinds_at
-from closedform.engine.blocks.priors import FOUND, PRIORS, SPELLINGS
+from closedform.engine.blocks.conjugate import ConjugateBlock, WeightedLaws, blame, kinds_at
+from closedform.engine.blocks.plan import Plan
+from closedform.engine.blocks.priors import FOUND
 from closedform.engine.blocks.wishart import WishartBlock, uses_wishart
-from closedform.graph.algebra import flatten, join, scatter, total
-from closedform.graph.description import Description, Site
+from closedform.graph.algebra import NamedValues, flatten, join, scatter, total
+from closedform.graph.description import Site
 from closedform.graph.evaluation import NotConjugate
-from closedform.graph.forms import Form, Space
-
-type Points = dict[str, np.ndarray]
-
-
-@dataclass
-class Plan:
-    """A connected part of a model, and which of its unknowns are solved in closed form."""
-
-    description: Description
-    sites: list[Site]
-    inner: list[Site]
-
-    @cached_property
-    def outer(self) -> list[Site]:
-        inner = set(self.inner)
-        return [site for site in self.sites if site.free and site not in inner]
-
-    @cached_property
-    def kinds(self) -> dict[str, str]:
-        matrices = {site.name for site in self.inner if site.family.name == "Wishart"}
-        kinds = {}
-        for site in self.inner:
-            if site.family.name in SPELLINGS:
-                kinds[site.name] = SPELLINGS[site.family.name][0]
-            elif site.name in matrices:
-                kinds[site.name] = "wishart"
-            else:
-                shares = site.family.name == "MvNormal" and site.parents & matrices
-                kinds[site.name] = "wishart_mean" if shares else "gaussian"
-        return kinds
-
-    @cached_property
-    def space(self) -> Space:
-        ordered = sorted(self.inner, key=lambda site: self.kinds[site.name] != "gaussian")
-        kinds = np.array([self.kinds[site.name] for site in ordered], dtype=str)
-        sizes = np.array([site.size for site in ordered], dtype=int) * (1 + (kinds == "wishart"))
-        positive = np.array([kind in PRIORS for kind in kinds], dtype=bool)
-        return Space([site.name for site in ordered], np.append(0, sizes.cumsum()), kinds, positive)
-
-    @cached_property
-    def forms(self) -> dict[str, Form]:
-        shapes = {site.name: site.shape for site in self.inner}
-        return {
-            name: self.space.variable(i, shapes[name]) for i, name in enumerate(self.space.names)
-        }
-
-
-def can_be_inner(site: Site, description: Description) -> bool:
-    if site.family.name == "Uniform":
-        if site.parents:
-            return False
-        low, high = site.arguments(description.evaluator())
-        return bool(np.all(low == 0) and np.all(high == 1))
-    return site.family.name in (*SPELLINGS, *gaussian.FAMILIES, "Flat", "Wishart")
+from closedform.graph.forms import Form
 
 
 class Conditional:
     """The inner variables' posterior at each outer point, and each point's log weight.
 
-    `heat` raises the likelihood of the data to a power. `flat` swaps the inner priors for flat
+    `likelihood_power` raises the likelihood of the data to a power. `flat` swaps the inner priors for flat
     ones, which leaves only `mode` meaningful.
     """
 
     def __init__(
-        self, plan: Plan, points: Points, *, heat: float = 1.0, flat: bool = False
+        self, plan: Plan, points: NamedValues, *, likelihood_power: float = 1.0, flat: bool = False
     ) -> None:
         self.plan, self.points, self.flat = plan, points, flat
         self.count = max(map(len, points.values()), default=1)
@@ -96,7 +41,7 @@ class Conditional:
             if site.name in plan.kinds:
                 self._add_prior(site)
             elif not (flat and site.free):
-                self._add_likelihood(site, 1.0 if site.free else heat)
+                self._add_likelihood(site, 1.0 if site.free else likelihood_power)
         # The Gaussian block comes first, because it adds to its scales' statistics.
         shares = [self.gaussian.solve(), self.conjugate.solve(), self.direct]
         shares += [block.solve() for block in self.wisharts.values()]
@@ -121,7 +66,7 @@ class Conditional:
         else:
             self.conjugate.add_prior(site, arguments)
 
-    def _add_likelihood(self, site: Site, heat: float) -> None:
+    def _add_likelihood(self, site: Site, likelihood_power: float) -> None:
         arguments, value = site.arguments(self.evaluate), site.value(self.evaluate)
         if not any(isinstance(x, Form) for x in arguments):
             value, repeats = site.tallied(value, arguments)
@@ -131,10 +76,10 @@ class Conditional:
             if site.free:
                 self.log_prior = self.log_prior + density
             else:
-                self.direct = self.direct + heat * density
+                self.direct = self.direct + likelihood_power * density
             return
         block = self._block_for(site, arguments)
-        block.add_likelihood(site, value, arguments, heat)
+        block.add_likelihood(site, value, arguments, likelihood_power)
         # With one sd for all and nothing else that varies, the Gaussian block reduces data once.
         varying = [x for x in (value, *arguments) if _varies(x)]
         if any(block is not self.gaussian or x is not arguments[1] for x in varying):
@@ -161,7 +106,7 @@ class Conditional:
         algebra = 8 * size**2 + size**3 // 20 + 8 * self.plan.space.size
         return 20 + self.numbers_touched + sum(array[0].size for array in arrays) + algebra
 
-    def own_pieces(self, site: Site) -> Pieces:
+    def own_pieces(self, site: Site) -> WeightedLaws:
         """The marginal of an inner variable."""
         if site.name in self.conjugate.updates:
             return [(1.0, self.conjugate.own_law(site.name))]
@@ -170,19 +115,19 @@ class Conditional:
                 return block.marginal(site)
         return self.gaussian.marginal(self.plan.forms[site.name])
 
-    def form_pieces(self, form: Form) -> Pieces:
+    def form_pieces(self, form: Form) -> WeightedLaws:
         """The marginal of a function of inner variables."""
         normal = kinds_at(form.space, form.index, "gaussian") | (form.coefficient == 0)
         form.require(np.any(form.coefficient), "drops out")
         return self.gaussian.marginal(form) if normal.all() else self.conjugate.marginal(form)
 
-    def predictive_pieces(self, site: Site, arguments: list[Any]) -> Pieces:
+    def predictive_pieces(self, site: Site, arguments: list[Any]) -> WeightedLaws:
         """The marginal of a new draw, some of whose parameters are inner variables."""
         if site.family.name == "RandomWalk":
             raise blame(arguments, f"drives the random walk '{site.name}'")
         return self._block_for(site, arguments).predictive(site, arguments)
 
-    def _rates(self, values: Points) -> np.ndarray:
+    def _rates(self, values: NamedValues) -> np.ndarray:
         """Each element that has a Gamma prior, by position; 1 elsewhere and in the last place."""
         space, columns = self.plan.space, []
         for name, kind, size in zip(space.names, space.kinds, np.diff(space.starts), strict=True):
@@ -192,14 +137,14 @@ class Conditional:
                 columns.append(np.ones((1, size)))
         return join([*columns, np.ones((1, 1))], 1)
 
-    def _gaussian_values(self, z: np.ndarray) -> Points:
+    def _gaussian_values(self, z: np.ndarray) -> NamedValues:
         return {
             site.name: z[:, self.plan.space.stretch(site.name)].reshape(len(z), *site.shape)
             for site in self.plan.inner
             if self.plan.kinds[site.name] == "gaussian"
         }
 
-    def draw(self, rng: np.random.Generator, rows: np.ndarray) -> Points:
+    def draw(self, rng: np.random.Generator, rows: np.ndarray) -> NamedValues:
         """One joint draw of all the unknowns for each entry of `rows`, which name outer points."""
         values = {name: x[rows % len(x)] for name, x in self.points.items()}
         for name, update in self.conjugate.updates.items():
@@ -211,7 +156,7 @@ class Conditional:
             values |= self._gaussian_values(self.gaussian.draw(rng, rows, self._rates(values)))
         return values
 
-    def log_density(self, values: Points) -> np.ndarray:
+    def log_density(self, values: NamedValues) -> np.ndarray:
         """Of the inner variables, given the outer point."""
         result = sum(block.log_density(values) for block in self.wisharts.values()) + np.zeros(1)
         for name, update in self.conjugate.updates.items():
@@ -223,10 +168,10 @@ class Conditional:
             result = result + self.gaussian.log_density(z, self._rates(values))
         return result
 
-    def mode(self) -> tuple[Points, Points]:
+    def mode(self) -> tuple[NamedValues, NamedValues]:
         """The inner variables' joint mode at each point, and what stands in the way of each."""
-        values: Points = {}
-        obstacles: Points = {}
+        values: NamedValues = {}
+        obstacles: NamedValues = {}
         space, block = self.plan.space, self.gaussian
         # Each Gaussian unknown that is held at its mode, not integrated, leaves a factor sqrt(g).
         held = np.zeros((1, space.size + 1))

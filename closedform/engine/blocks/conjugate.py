@@ -17,7 +17,7 @@ from closedform.graph.families import Law, log_multinomial_coefficient
 from closedform.graph.forms import Form, Space
 
 # A marginal at each outer point: laws, each with its share of every element.
-type Pieces = list[tuple[Any, Law]]
+type WeightedLaws = list[tuple[Any, Law]]
 
 
 @dataclass
@@ -215,7 +215,7 @@ class ConjugateBlock:
             return Law(stats.beta, *update.after)
         return update.prior.family.law(*update.prior.parameters(*update.after))
 
-    def marginal(self, form: Form) -> Pieces:
+    def marginal(self, form: Form) -> WeightedLaws:
         """A probability or its complement, or a power of a rate."""
         coefficient, index, power = form.single()
         form.require(coefficient != 0, "is sometimes replaced by a constant")
@@ -237,7 +237,7 @@ class ConjugateBlock:
             ]
         return [(1.0, Law(stats.gengamma, a, 1 / exponent, 0, scale))]
 
-    def predictive(self, site: Site, arguments: list[Any]) -> Pieces:
+    def predictive(self, site: Site, arguments: list[Any]) -> WeightedLaws:
         if site.family.name == "Uniform":
             factor, index = _upper_end(site, arguments)
             a, b = self.at(index)
@@ -262,7 +262,7 @@ class ConjugateBlock:
             factor, index, live = as_rate(form, pair.power, site)
             a, b = self.at(index)
             b = b / np.where(live, factor, 1) ** pair.power
-        pieces: Pieces = [(1.0 * live, pair.predictive(a, b, *others))]
+        pieces: WeightedLaws = [(1.0 * live, pair.predictive(a, b, *others))]
         form.require(~np.isnan(pieces[0][1]("support")[0]), "has no predictive that SciPy knows")
         if not live.all():
             others.insert(pair.position, np.where(live, 0.5, form.offset))

@@ -16,7 +16,13 @@ import numpy as np
 from scipy import stats
 
 from closedform.engine import limits
-from closedform.engine.blocks.conjugate import ConjugateBlock, Pieces, as_rate, is_rate, kinds_at
+from closedform.engine.blocks.conjugate import (
+    ConjugateBlock,
+    WeightedLaws,
+    as_rate,
+    is_rate,
+    kinds_at,
+)
 from closedform.engine.marginals.distributions import point_mass
 from closedform.errors import NoClosedForm
 from closedform.graph import algebra
@@ -292,7 +298,9 @@ class GaussianBlock:
         design = self.design(self.affine(form), shape)
         return design.reshape(len(design), -1, self.size) @ self.root
 
-    def marginal(self, mean: Any, variance: Any = 0.0, scale: np.ndarray | None = None) -> Pieces:
+    def marginal(
+        self, mean: Any, variance: Any = 0.0, scale: np.ndarray | None = None
+    ) -> WeightedLaws:
         """An affine function of z, plus independent noise of this variance and scale."""
         form = self.affine(mean)
         centre, live = form.offset, form.coefficient != 0
@@ -310,7 +318,7 @@ class GaussianBlock:
         assert scale is not None
         fixed = np.asarray(variance == 0)
         sd, known = np.sqrt(np.where(fixed, 1, variance)), scale == self.known
-        pieces: Pieces = [(1.0 * fixed, Law(point_mass, centre))] if fixed.any() else []
+        pieces: WeightedLaws = [(1.0 * fixed, Law(point_mass, centre))] if fixed.any() else []
         if known.any():
             pieces.append((1.0 * (known & ~fixed), Law(stats.norm, centre, sd)))
         if not known.all():
@@ -319,7 +327,7 @@ class GaussianBlock:
             pieces.append((1.0 * ~(known | fixed), student))
         return pieces
 
-    def predictive(self, site: Site, arguments: list[Any]) -> Pieces:
+    def predictive(self, site: Site, arguments: list[Any]) -> WeightedLaws:
         spread, scale = self.noise(site, arguments[1])
         matrix = site.family.name == "MvNormal"
         variance = np.maximum(algebra.diagonal(spread), 0) if matrix else spread**2

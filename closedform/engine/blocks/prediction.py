@@ -7,9 +7,9 @@ import numpy as np
 from scipy import stats
 
 from closedform.engine.blocks.conditional import Conditional
-from closedform.engine.blocks.conjugate import Pieces, blame
+from closedform.engine.blocks.conjugate import WeightedLaws, blame
 from closedform.engine.marginals.distributions import point_mass
-from closedform.engine.marginals.table import Atoms, columns
+from closedform.engine.marginals.table import Tabulated, columns
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import align, diagonal
 from closedform.graph.description import Site
@@ -18,7 +18,7 @@ from closedform.graph.families import Law
 from closedform.graph.forms import Form
 
 
-def predict(site: Site, evaluate: Evaluator, inner: Conditional | None = None) -> Pieces:
+def predict(site: Site, evaluate: Evaluator, inner: Conditional | None = None) -> WeightedLaws:
     """`inner` integrates out the parents that are solved in closed form, if there are any."""
     if site.mixture:
         return _mixed(site.mixture[0], site.mixture[1:], evaluate, inner)
@@ -38,7 +38,7 @@ def probabilities(site: Site, evaluate: Evaluator, inner: Conditional | None = N
 
 def _mixed(
     label: Site, components: list[Site], evaluate: Evaluator, inner: Conditional | None
-) -> Pieces:
+) -> WeightedLaws:
     weights = label.arguments(evaluate)
     own = [x for component in components for x in component.arguments(evaluate)]
     # The weights' mean can stand for them only if the components tell nothing about them.
@@ -53,7 +53,7 @@ def _mixed(
     ]
 
 
-def _known(site: Site, arguments: list[np.ndarray]) -> Pieces:
+def _known(site: Site, arguments: list[np.ndarray]) -> WeightedLaws:
     """The marginal of each element of a site whose parameters are all known."""
     name = site.family.name
     if site.family.law is not None:
@@ -73,7 +73,9 @@ def _known(site: Site, arguments: list[np.ndarray]) -> Pieces:
     raise NoClosedForm(f"the elements of '{site.name}' have no marginal that can be written down")
 
 
-def categorical(chunks: Iterable[tuple[np.ndarray, np.ndarray]], shape: tuple[int, ...]) -> Atoms:
+def categorical(
+    chunks: Iterable[tuple[np.ndarray, np.ndarray]], shape: tuple[int, ...]
+) -> Tabulated:
     """From the weights of outer points, each with its rows of probabilities."""
     mean: Any = 0
     for weights, rows in chunks:
@@ -81,4 +83,4 @@ def categorical(chunks: Iterable[tuple[np.ndarray, np.ndarray]], shape: tuple[in
         mean = mean + np.where(weights > 0, weights * rows, 0).sum(axis=0, keepdims=True)
     count = mean.shape[-1]
     table = columns(np.moveaxis(mean[0], -1, 0), shape)
-    return Atoms(np.arange(count)[:, None], table, shape)
+    return Tabulated(np.arange(count)[:, None], table, shape)

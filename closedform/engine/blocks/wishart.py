@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from closedform.engine.blocks.conjugate import Pieces, blame, kinds_at
+from closedform.engine.blocks.conjugate import WeightedLaws, blame, kinds_at
 from closedform.engine.blocks.priors import FOUND, UNBOUNDED
 from closedform.engine.marginals.distributions import gamma_difference
 from closedform.graph.algebra import diagonal, flatten, gather, inverse, scatter, total
@@ -111,13 +111,15 @@ class WishartBlock:
         )
         return gamma + degrees / 2 * (self.side * np.log(2) - np.linalg.slogdet(matrix)[1])
 
-    def _student(self, which: np.ndarray, centre: Any, variance: np.ndarray, shape: Any) -> Pieces:
+    def _student(
+        self, which: np.ndarray, centre: Any, variance: np.ndarray, shape: Any
+    ) -> WeightedLaws:
         freedom = gather(self.degrees, which)[..., None] - self.side + 1
         scale = np.sqrt(gather(diagonal(self.scatter), which) * variance[..., None] / freedom)
         arguments = np.broadcast_arrays(freedom, centre, scale)
         return [(1.0, Law(stats.t, *(x.reshape(-1, *shape) for x in arguments)))]
 
-    def marginal(self, site: Site) -> Pieces:
+    def marginal(self, site: Site) -> WeightedLaws:
         if site is self.mean_site:
             return self._student(
                 np.arange(self.count)[None], self.mean, 1 / self.weight, site.shape
@@ -134,7 +136,7 @@ class WishartBlock:
             (1 - on, Law(gamma_difference, shape, gain, np.where(on, 1, loss))),
         ]
 
-    def predictive(self, site: Site, arguments: list[Any]) -> Pieces:
+    def predictive(self, site: Site, arguments: list[Any]) -> WeightedLaws:
         mean, covariance = arguments
         which, weight = self._precision(site, covariance)
         centre, variance = self._vectors(site, Form.of(mean, self.space).offset), 1 / weight

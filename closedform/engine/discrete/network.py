@@ -6,16 +6,15 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from closedform.engine import limits
-from closedform.engine.blocks.conditional import Points
 from closedform.engine.blocks.prediction import categorical, predict, probabilities
 from closedform.engine.discrete import elimination
 from closedform.engine.discrete.elimination import Bucket, Elimination, Factor, Scope
 from closedform.engine.discrete.scopes import Grid, States
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.mixture import Mixture
-from closedform.engine.marginals.table import Atoms
+from closedform.engine.marginals.table import Tabulated
 from closedform.engine.solution import Solution, impossible, undefined
-from closedform.graph.algebra import flatten, scatter
+from closedform.graph.algebra import NamedValues, flatten, scatter
 from closedform.graph.description import Description, Site
 from closedform.graph.evaluation import Evaluator
 
@@ -102,7 +101,7 @@ class Network(Solution):
         for column, variable in enumerate(ids):
             weights[: sizes[variable], column] = self.joint((variable,))
         values = np.arange(width)[:, None] + self.states.lowest[ids.start : ids.stop]
-        return Atoms(values, weights, self.unknowns[name].shape)
+        return Tabulated(values, weights, self.unknowns[name].shape)
 
     def _weighted(
         self, grid: Grid, names: frozenset[str], size: int
@@ -122,7 +121,7 @@ class Network(Solution):
         names, shape = self.description.parents([expression]), self.description.shape(expression)
         grid = self.states.grid([(expression, 0)], names, shape)
         weighted = self._weighted(grid, names, int(np.prod(shape)))
-        return Atoms.collect(
+        return Tabulated.collect(
             ((weights, evaluate(expression)) for weights, evaluate in weighted), shape
         )
 
@@ -137,7 +136,7 @@ class Network(Solution):
         core = (None,) * sources[-1].family.value_ndim
         return Mixture.collect(((w[..., *core], predict(site, x)) for w, x in chunks), site.shape)
 
-    def weighted_values(self, names: frozenset[str]) -> tuple[np.ndarray, Points]:
+    def weighted_values(self, names: frozenset[str]) -> tuple[np.ndarray, NamedValues]:
         scope = tuple(sorted(variable for name in names for variable in self.states.ids(name)))
         size = np.prod([float(self.states.sizes[variable]) for variable in scope])
         limits.require(size, limits.STATES, "these variables have {} joint states")
@@ -147,7 +146,7 @@ class Network(Solution):
         values = self.states.values(states)
         return joint[joint > 0], {name: values[name] for name in names}
 
-    def draw(self, count: int, rng: np.random.Generator) -> Points:
+    def draw(self, count: int, rng: np.random.Generator) -> NamedValues:
         def pick(bucket: Bucket, given: tuple) -> np.ndarray:
             edges = bucket.conditional.cumsum(axis=0)
             if len(given) == 1:
@@ -157,7 +156,7 @@ class Network(Solution):
 
         return self.states.values(self.solved.trace(pick, count))
 
-    def log_density(self, values: Points) -> np.ndarray:
+    def log_density(self, values: NamedValues) -> np.ndarray:
         """As the product of the buckets' conditionals, which the evidence plays no part in."""
         flat = [flatten(values[name], site.shape)[0] for name, site in self.unknowns.items()]
         state = np.concatenate([*flat, []]).astype(int) - self.states.lowest

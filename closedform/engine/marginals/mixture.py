@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.interpolate import CubicHermiteSpline
 
 from closedform.engine import limits
-from closedform.engine.blocks.conjugate import Pieces
+from closedform.engine.blocks.conjugate import WeightedLaws
 from closedform.engine.blocks.priors import FLAT, PRIORS
 from closedform.engine.marginals.base import Marginal, number
 from closedform.engine.marginals.table import by_element, columns
@@ -86,7 +86,7 @@ class Mixture(Marginal):
 
     @classmethod
     def collect(
-        cls, chunks: Iterable[tuple[np.ndarray, Pieces]], shape: tuple[int, ...]
+        cls, chunks: Iterable[tuple[np.ndarray, WeightedLaws]], shape: tuple[int, ...]
     ) -> "Mixture":
         """From the weights of successive outer points, each with its pieces."""
         found: dict[Any, list[list[np.ndarray]]] = {}

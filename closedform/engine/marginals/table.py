@@ -16,7 +16,7 @@ from closedform.graph.algebra import flatten
 _ROUNDING = 1e-13
 
 
-class Atoms(Marginal):
+class Tabulated(Marginal):
     """`values` and `weights` have a row for each atom, and a column for each element or for all."""
 
     def __init__(
@@ -36,7 +36,7 @@ class Atoms(Marginal):
     @classmethod
     def collect(
         cls, chunks: Iterable[tuple[np.ndarray, np.ndarray]], shape: tuple[int, ...]
-    ) -> "Atoms":
+    ) -> "Tabulated":
         all_values, all_weights = [], []
         for weights, values in chunks:
             rows = (len(weights), math.prod(shape))
@@ -115,9 +115,9 @@ class Atoms(Marginal):
     def tables(self) -> list[np.ndarray]:
         return [self.values, self.weights]
 
-    def take(self, elements: np.ndarray) -> "Atoms":
+    def take(self, elements: np.ndarray) -> "Tabulated":
         values, weights = (x[:, elements.ravel() % x.shape[1]] for x in (self.values, self.weights))
-        return Atoms(values, weights, elements.shape, discrete=self.discrete, exact=self.exact)
+        return Tabulated(values, weights, elements.shape, discrete=self.discrete, exact=self.exact)
 
     @property
     def title(self) -> str:

@@ -7,9 +7,8 @@ import numpy as np
 from pytensor.graph.basic import Variable
 from scipy import special
 
-from closedform.engine.blocks.conditional import Points
 from closedform.errors import NoClosedForm
-from closedform.graph.algebra import flatten
+from closedform.graph.algebra import NamedValues, flatten
 from closedform.graph.description import Description, Site
 
 
@@ -81,7 +80,7 @@ def axes_of(site: Site, description: Description) -> list[Axis]:
     return [Axis(site, i, ends[0][i], ends[1][i]) for i in range(site.size)]
 
 
-def values_at(axes: list[Axis], x: np.ndarray, lead: int) -> Points:
+def values_at(axes: list[Axis], x: np.ndarray, lead: int) -> NamedValues:
     """By name, from a column of values for each axis.
 
     A Dirichlet's axes are the shares of what is left of a stick, from its element `lead` on.

@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from closedform.engine import limits
-from closedform.engine.blocks.conditional import Conditional, Plan, Points
+from closedform.engine.blocks.conditional import Conditional
+from closedform.engine.blocks.plan import Plan
 from closedform.engine.discrete.elimination import log_sum
 from closedform.engine.discrete.scopes import States
 from closedform.engine.outer.axes import Axis, axes_of, to_values, values_at
-from closedform.graph.algebra import flatten
+from closedform.graph.algebra import NamedValues, flatten
 
 
 class Integrand:
@@ -45,7 +46,7 @@ class Integrand:
         points = self.points(u, np.array([0, self.state_count - 1]))
         return Conditional(self.plan, points, flat=flat).cost
 
-    def points(self, u: np.ndarray, state: np.ndarray) -> Points:
+    def points(self, u: np.ndarray, state: np.ndarray) -> NamedValues:
         values = values_at(self.axes, to_values(self.axes, u), self.lead)
         if self.states.sites:
             strides = np.cumprod([1, *self.states.sizes[:0:-1]])[::-1]
@@ -85,7 +86,7 @@ class Integrand:
         self.met_zero |= bool(np.any(table.max(axis=1) == -np.inf))
         return np.where(table == np.inf, np.nan, table)
 
-    def score(self, points: Points) -> np.ndarray:
+    def score(self, points: NamedValues) -> np.ndarray:
         return Conditional(self.plan, points).log_weight
 
     def __call__(self, u: np.ndarray) -> np.ndarray:

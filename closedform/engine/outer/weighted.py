@@ -9,18 +9,19 @@ from pytensor.graph.basic import Variable
 from scipy import special
 
 from closedform.engine import limits
-from closedform.engine.blocks.conditional import Conditional, Plan, Points
-from closedform.engine.blocks.conjugate import Pieces
+from closedform.engine.blocks.conditional import Conditional
+from closedform.engine.blocks.conjugate import WeightedLaws
+from closedform.engine.blocks.plan import Plan
 from closedform.engine.blocks.prediction import categorical, predict, probabilities
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.mixture import Mixture
-from closedform.engine.marginals.table import Atoms
+from closedform.engine.marginals.table import Tabulated
 from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.lattice import TOLERANCE
 from closedform.engine.outer.quadrature import Integrated, Quadrature
 from closedform.engine.solution import Solution, impossible, undefined
 from closedform.errors import NoClosedForm
-from closedform.graph.algebra import flatten
+from closedform.graph.algebra import NamedValues, flatten
 from closedform.graph.description import Site
 from closedform.graph.families import BY_NAME
 from closedform.graph.forms import Form
@@ -100,7 +101,7 @@ class Weighted(Solution):
         self._weigh()
         return False
 
-    def points(self, some: Any = slice(None)) -> Points:
+    def points(self, some: Any = slice(None)) -> NamedValues:
         return self.integrand.points(self.u[self.node[some]], self.state[some])
 
     def conditionals(self, extra_cost: int = 0) -> Iterator[tuple[np.ndarray, Conditional]]:
@@ -129,7 +130,10 @@ class Weighted(Solution):
         return max(conditional.cost - self.integrand.cost, 0)
 
     def _mixture(
-        self, pieces: Callable[[Conditional], Pieces], shape: tuple[int, ...], extra_cost: int = 0
+        self,
+        pieces: Callable[[Conditional], WeightedLaws],
+        shape: tuple[int, ...],
+        extra_cost: int = 0,
     ) -> Mixture:
         self.integrand.spent = 0
         for _ in range(8):
@@ -177,7 +181,7 @@ class Weighted(Solution):
             return marginal
         if site.discrete:
             values = flatten(self._discrete_values[name], site.shape)
-            return Atoms(values, self._state_weights[:, None], site.shape)
+            return Tabulated(values, self._state_weights[:, None], site.shape)
         assert self.quadrature is not None
         columns = [i for i, axis in enumerate(self.integrand.axes) if axis.site is site]
         if site.family.name != "Dirichlet":
@@ -192,11 +196,11 @@ class Weighted(Solution):
         return np.bincount(self.state, self.weights, self.integrand.state_count)
 
     @cached_property
-    def _discrete_values(self) -> Points:
+    def _discrete_values(self) -> NamedValues:
         states = np.arange(self.integrand.state_count)
         return self.integrand.points(np.zeros((len(states), self.u.shape[1])), states)
 
-    def weighted_values(self, names: frozenset[str]) -> tuple[np.ndarray, Points]:
+    def weighted_values(self, names: frozenset[str]) -> tuple[np.ndarray, NamedValues]:
         weights = self._state_weights
         return weights[weights > 0], {x: self._discrete_values[x][weights > 0] for x in names}
 
@@ -207,9 +211,11 @@ class Weighted(Solution):
             limits.require(
                 len(weights) * int(np.prod(shape)), limits.TABLE_ENTRIES, "this has {} values"
             )
-            return Atoms.collect([(weights, self.description.evaluator(values)(expression))], shape)
+            return Tabulated.collect(
+                [(weights, self.description.evaluator(values)(expression))], shape
+            )
 
-        def pieces(conditional: Conditional) -> Pieces:
+        def pieces(conditional: Conditional) -> WeightedLaws:
             value = conditional.evaluate(expression)
             if not isinstance(value, Form):
                 raise NoClosedForm("this is a function of the variables that are integrated over")
@@ -243,7 +249,7 @@ class Weighted(Solution):
 
     def _draw_at(
         self, u: np.ndarray, state: np.ndarray, rows: np.ndarray, rng: np.random.Generator
-    ) -> Points:
+    ) -> NamedValues:
         """A joint draw for each of `rows`, which name points among these."""
         if not self.plan.outer:
             return self._kept[0][1].draw(rng, rows)
@@ -255,13 +261,15 @@ class Weighted(Solution):
         back = np.argsort(np.concatenate(places))
         return {name: np.concatenate([x[name] for x in chunks])[back] for name in chunks[0]}
 
-    def _draw_listed(self, weights: np.ndarray, count: int, rng: np.random.Generator) -> Points:
+    def _draw_listed(
+        self, weights: np.ndarray, count: int, rng: np.random.Generator
+    ) -> NamedValues:
         chosen, rows = np.unique(
             rng.choice(len(weights), count, p=weights / weights.sum()), return_inverse=True
         )
         return self._draw_at(self.u[self.node[chosen]], self.state[chosen], rows, rng)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Points:
+    def draw(self, count: int, rng: np.random.Generator) -> NamedValues:
         if self.quadrature is None:
             return self._draw_listed(self.weights, count, rng)
         u, state = self.quadrature.draw(count, rng), np.zeros(count, dtype=int)
@@ -280,7 +288,7 @@ class Weighted(Solution):
             else self.integrand.points(u, state)
         )
 
-    def probe(self, count: int, rng: np.random.Generator) -> Points:
+    def probe(self, count: int, rng: np.random.Generator) -> NamedValues:
         values = self._draw_listed(self.weights**0.05 * (self.weights > 1e-12), count, rng)
         stretches: dict[str, tuple[Any, Any, float]] = {
             "gaussian": (np.positive, np.positive, np.inf),
@@ -296,7 +304,7 @@ class Weighted(Solution):
                 values[name] = back(np.clip(centre + 3 * (x - centre), -limit, limit))
         return values
 
-    def log_density(self, values: Points) -> np.ndarray:
+    def log_density(self, values: NamedValues) -> np.ndarray:
         conditional = Conditional(
             self.plan, {site.name: values[site.name] for site in self.plan.outer}
         )
@@ -309,7 +317,7 @@ class Weighted(Solution):
         result, step = 0.0, 1e-4
         for some in self.integrand.slices(len(self.weights)):
             hot, cold = (
-                Conditional(self.plan, self.points(some), heat=1 + x).log_weight
+                Conditional(self.plan, self.points(some), likelihood_power=1 + x).log_weight
                 for x in (step, -step)
             )
             result += self.weights[some] @ (hot - cold) / (2 * step)
