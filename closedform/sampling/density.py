@@ -10,6 +10,8 @@ from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.transforms import _default_transform
 from pymc.initial_point import make_initial_point_expression
+from pymc.logprob.basic import conditional_logp
+from pymc.logprob.rewriting import logprob_rewrites_basic_query, logprob_rewrites_db
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import HasInnerGraph
@@ -18,7 +20,6 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from closedform.sampling.points import Points, Values, batches, dependents, gather, substitute
-from closedform.sampling.reference import log_terms
 
 type Draws = dict[str, np.ndarray]
 
@@ -190,6 +191,13 @@ class Density:
 
         parts = batches(self.constants, self.by_symbol(values), count, generator)
         return values | gather(parts, rest)
+
+
+def log_terms(values: dict[Variable, Variable]) -> dict[Variable, Variable]:
+    """PyMC's graph of each random variable's log density, by the variable that holds its value."""
+    # In PyMC 6.5 this rewrite gives a wrong density to an MvNormal with a stack of precisions.
+    query = logprob_rewrites_basic_query.excluding("mv_normal_to_precision_mv_normal")
+    return conditional_logp(values, ir_rewriter=logprob_rewrites_db.query(query))
 
 
 def is_flat(node: Apply) -> bool:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from closedform.audit import Audit
 from closedform.errors import ImpossibleData
-from closedform.sampling import reference
 from closedform.sampling.density import Density, Draws
 from closedform.sampling.discrete.summation import Summation
 from closedform.sampling.discrete.supports import OutOfReach, Support
@@ -62,14 +62,16 @@ def by_summing(density: Density, supports: dict[str, Support], request: Request)
     if np.all(joint == -np.inf):
         if any(each.is_open for each in supports.values()):
             raise OutOfReach("no state within reach can give the data")
-        if np.all(reference.log_density(density.model, first, len(joint)) == -np.inf):
+        if np.all(Audit(density.model).log_density(first) == -np.inf):
             raise ImpossibleData("The observed data have probability zero under the model.")
     # The joint over the posterior is the evidence, the same at every draw.
-    reference.verify(density.model, first, log_probability[:3] + (joint - log_probability[:3])[0])
+    Audit(density.model).check_density(
+        first, log_probability[:3] + (joint - log_probability[:3])[0]
+    )
     return Result(values, "independent, by summing out and drawing in turn")
 
 
 def _verify(density: Density, values: Draws) -> None:
     first = {name: x[:3] for name, x in values.items()}
     count = len(next(iter(first.values())))
-    reference.verify(density.model, first, density.log_density(density.at(first, count)))
+    Audit(density.model).check_density(first, density.log_density(density.at(first, count)))

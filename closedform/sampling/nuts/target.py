@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from closedform.sampling import reference
+from closedform.audit import Audit
 from closedform.sampling.backend.kernel import Kernel
 from closedform.sampling.backend.matrices import with_loops
 from closedform.sampling.backend.program import Program
@@ -164,13 +164,13 @@ class Target:
         return self.summation.draw(values, count, generator)
 
     def verify(self, positions: np.ndarray, generator: np.random.Generator) -> None:
-        """Raise `Unsupported` unless the kernel, with every rewrite undone, is PyMC's density."""
+        """Raise `AuditFailed` unless the kernel, with every rewrite undone, is PyMC's density."""
         points = Points(self.density.constants, self.known(positions), len(positions))
         values = self.continuous(positions)
         states, log_probability = self.discrete(values, generator)
         claimed = [self.kernel(position)[0] for position in positions]
         undone = claimed - points(self._log_jacobian) + log_probability
-        reference.verify(self.density.model, values | states, undone)
+        Audit(self.density.model).check_density(values | states, undone)
 
     def expand(self) -> bool:
         """Go back to every row of the data. False if they were all in use already."""
