@@ -1,19 +1,40 @@
-"""R-hat, effective sample size and divergences of any sampler's draws, from ArviZ."""
+"""R-hat, effective sample size (ESS) and divergences of any sampler's draws, and their limits.
 
-from collections.abc import Iterable
+The statistics are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), "Rank-
+normalization, folding, and localization: an improved R-hat", as ArviZ computes them.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
+from scipy.special import ndtri
 from scipy.stats import rankdata
 
+# Past these limits `diagnose` reports a problem. The first is the one that Vehtari et al. advise.
 MAX_R_HAT = 1.01
+# With fewer effective draws, the error of a mean is over a tenth of the sd, and is itself unsure.
 MIN_ESS = 100
+# With more divergences than this, the chains have plainly been kept out of some region.
 MAX_DIVERGENT_SHARE = 0.05
+
+# The sampler aims higher, and runs again until it gets there or its budget is spent. Vehtari et al.
+# ask for this ESS, and even a few divergences can mean a region that the chains avoid.
+TARGET_ESS = 400
+TARGET_DIVERGENT_SHARE = 0.002
+
+# The verdict shares MIN_ESS and MAX_DIVERGENT_SHARE. Its limit on R-hat is looser, because healthy
+# chains of another sampler often pass 1.01 by chance, and its own tests allow for slow mixing.
+VERDICT_MAX_R_HAT = 1.05
+
+# ArviZ needs four draws in each half of a chain.
 MIN_DRAWS = 8
-# ArviZ takes milliseconds an element, so beyond this many only the slowest to mix are passed on.
-MAX_ELEMENTS = 100
+# The tail ESS is the lower of those for the quantiles that cut off this probability at either end.
+TAIL_PROBABILITY = 0.05
+# Elements are checked in blocks of about this many numbers, which bounds the memory.
+BLOCK_SIZE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -23,7 +44,7 @@ class Diagnostics:
     Attributes
     ----------
     r_hat, ess_bulk, ess_tail : float
-        The worst value over the elements of the variables. Constant elements are left out.
+        The worst value over all elements of the variables. Constant elements are left out.
     divergent_share : float
         The share of draws whose trajectory diverged; 0 if the sampler records none.
     problems : list of str
@@ -70,7 +91,7 @@ def diagnose(tree: xr.DataTree, names: Iterable[str] | None = None) -> Diagnosti
 
 
 def diagnose_arrays(draws: dict[str, np.ndarray], divergent_share: float) -> Diagnostics:
-    """As `diagnose`, for arrays whose leading axes are chain and draw."""
+    """Do as `diagnose` does, for arrays whose leading axes are chain and draw."""
     problems = [
         f"some draws of {name} are NaN" for name, values in draws.items() if np.isnan(values).any()
     ]
@@ -78,55 +99,61 @@ def diagnose_arrays(draws: dict[str, np.ndarray], divergent_share: float) -> Dia
     if length < MIN_DRAWS:
         return Diagnostics(np.nan, 0, 0, divergent_share, ["there are too few draws to check"])
 
-    owners, series = _moving_elements(draws)
+    names, rows = [], []
+    for name, values in draws.items():
+        for block in _moving_elements(values):
+            r_hats, bulks, tails = _statistics(block)
+            names.append(name)
+            rows.append((r_hats.max(), bulks.min(), tails.min()))
     r_hat, bulk, tail = 1.0, float(chains * length), float(chains * length)
-    if len(series):
-        r_hats, bulks, tails = _statistics(series)
+    if rows:
+        r_hats, bulks, tails = np.transpose(rows)
         r_hat, bulk, tail = float(r_hats.max()), float(bulks.min()), float(tails.min())
         if r_hat > MAX_R_HAT:
-            problems.append(f"the chains disagree on {owners[r_hats.argmax()]} (R-hat {r_hat:.3f})")
+            problems.append(f"the chains disagree on {names[r_hats.argmax()]} (R-hat {r_hat:.3f})")
         if min(bulk, tail) < MIN_ESS:
-            slowest = owners[np.minimum(bulks, tails).argmin()]
+            slowest = names[np.minimum(bulks, tails).argmin()]
             problems.append(f"{slowest} has only {min(bulk, tail):.0f} effective draws")
     if divergent_share > MAX_DIVERGENT_SHARE:
         problems.append(f"{divergent_share:.0%} of the draws diverged")
     return Diagnostics(r_hat, bulk, tail, divergent_share, problems)
 
 
-def _statistics(series: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    # A lone chain is compared with its own second half.
-    half = series.shape[-1] // 2
-    compared = series if series.shape[1] > 1 else series[..., : 2 * half].reshape(-1, 2, half)
-    with np.errstate(all="ignore"):
-        r_hats = array_stats.rhat(compared)
-        bulks = array_stats.ess(series, method="bulk")
-        tails = array_stats.ess(series, method="tail", prob=0.05)
-    return np.nan_to_num(r_hats, nan=1.0, posinf=np.inf), bulks, np.fmin(tails, series[0].size)
-
-
-def _moving_elements(draws: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The elements that vary, as (element, chain, draw), and the variable that each belongs to."""
-    owners: list[str] = []
-    blocks = []
-    for name, values in draws.items():
-        block = np.moveaxis(values.reshape(*values.shape[:2], -1), -1, 0).astype(float)
+def _moving_elements(values: np.ndarray) -> Iterator[np.ndarray]:
+    """The elements of one variable that vary, in blocks with the axes (element, chain, draw)."""
+    chains, length = values.shape[:2]
+    elements = np.moveaxis(values.reshape(chains, length, -1), -1, 0)
+    step = max(1, BLOCK_SIZE // (chains * length))
+    for start in range(0, len(elements), step):
+        block = np.ascontiguousarray(elements[start : start + step], dtype=float)
         block = block[block.max(axis=(1, 2)) > block.min(axis=(1, 2))]
-        # Quantiles between two infinite draws would be NaN.
-        blocks.append(np.clip(block, -1e307, 1e307))
-        owners += [name] * len(block)
-    series = np.concatenate(blocks)
-    if len(series) <= MAX_ELEMENTS:
-        return np.array(owners), series
-    kept = np.argsort(-_stickiness(series))[:MAX_ELEMENTS]
-    return np.array(owners)[kept], series[kept]
+        if len(block):
+            # A quantile between two infinite draws would be NaN.
+            yield np.clip(block, -1e307, 1e307)
 
 
-def _stickiness(series: np.ndarray) -> np.ndarray:
-    """How much the location or spread of an element's ranks differs between parts of the run."""
-    count, chains, length = series.shape
-    ranks = rankdata(series.reshape(count, -1), axis=1).reshape(series.shape)[..., length % 8 :]
-    shares = []
-    for values in (ranks, np.abs(ranks - chains * length / 2)):
-        between = values.reshape(count, chains * 8, -1).mean(axis=-1).var(axis=-1)
-        shares.append(between / (values.var(axis=(1, 2)) + 1e-12))
-    return np.maximum(*shares)
+def _statistics(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """R-hat, the bulk ESS and the tail ESS of each element of a block.
+
+    Most of ArviZ's time goes into ranking the elements one by one. So the whole block is split and
+    ranked here, and ArviZ takes it from there.
+    """
+    half = block.shape[-1] // 2
+    halves = np.concatenate([block[..., :half], block[..., -half:]], axis=1)
+    with np.errstate(all="ignore"):
+        scores = _normal_scores(halves)
+        distances = np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
+        r_hats = np.fmax(
+            array_stats.rhat(scores, method="identity"),
+            array_stats.rhat(_normal_scores(distances), method="identity"),
+        )
+        bulks = array_stats.ess(scores, method="identity")
+        cuts = np.quantile(block, [TAIL_PROBABILITY, 1 - TAIL_PROBABILITY], (1, 2), keepdims=True)
+        tails = array_stats.ess(halves <= cuts, method="identity").min(axis=0)
+    return np.nan_to_num(r_hats, nan=1.0, posinf=np.inf), bulks, np.fmin(tails, block[0].size)
+
+
+def _normal_scores(block: np.ndarray) -> np.ndarray:
+    """Replace each element's draws by the Normal quantiles of their ranks (Blom, 1958)."""
+    ranks = rankdata(block.reshape(len(block), -1), axis=1)
+    return ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(block.shape)

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from closedform.sampling.density import Draws
-from closedform.sampling.diagnostics import MAX_R_HAT, Diagnostics, diagnose_arrays
+from closedform.sampling.diagnostics import (
+    MAX_R_HAT,
+    TARGET_DIVERGENT_SHARE,
+    Diagnostics,
+    diagnose_arrays,
+)
 from closedform.sampling.report import Reporter
-
-# Even a few divergences can mean a region that the chains avoid, so they earn another try.
-CLEAN_DIVERGENT_SHARE = 0.002
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Request:
         return max(self.min_ess / ess, 1.5 if health.r_hat > MAX_R_HAT else 0)
 
     def is_met(self, health: Diagnostics) -> bool:
-        return self.shortfall(health) <= 1 and health.divergent_share <= CLEAN_DIVERGENT_SHARE
+        return self.shortfall(health) <= 1 and health.divergent_share <= TARGET_DIVERGENT_SHARE
 
 
 @dataclass

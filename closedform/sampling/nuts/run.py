@@ -14,7 +14,7 @@ from closedform.sampling.nuts.starts import Starts
 from closedform.sampling.nuts.target import Target
 from closedform.sampling.points import Unsupported
 from closedform.sampling.relabel.labels import Symmetry, find_symmetry
-from closedform.sampling.request import CLEAN_DIVERGENT_SHARE, Request, Result
+from closedform.sampling.request import TARGET_DIVERGENT_SHARE, Request, Result
 
 MAX_ATTEMPTS = 4
 MAX_THIN = 32
@@ -49,7 +49,7 @@ def sample_by_nuts(density: Density, supports: dict[str, Support], request: Requ
         if request.is_met(health) or room < 1 or apart or attempt == MAX_ATTEMPTS - 1:
             break
         edges = None
-        if attempt == 0 and health.divergent_share > CLEAN_DIVERGENT_SHARE:
+        if attempt == 0 and health.divergent_share > TARGET_DIVERGENT_SHARE:
             edges = find_edges(target.kernel, run.positions.reshape(request.count, -1))
         if edges:
             target = Target(density, supports, request.reporter.say, edges)
@@ -101,7 +101,7 @@ def _first_plan(starts: Starts) -> Plan:
 
 def _next_plan(plan: Plan, run: Run, health: Diagnostics, shortfall: float, room: float) -> Plan:
     """A plan that answers what went wrong, and takes at most `room` times as long."""
-    if health.divergent_share > CLEAN_DIVERGENT_SHARE:
+    if health.divergent_share > TARGET_DIVERGENT_SHARE:
         plan = replace(plan, target_accept=0.95 if plan.target_accept < 0.95 else 0.99)
         room /= 2
     long_paths = run.statistics["n_steps"].mean() > 40
@@ -121,7 +121,7 @@ def _advice(starts: Starts, health: Diagnostics) -> str:
             f"The posterior has at least {len(starts.peaks)} separate peaks, and chains do not "
             "cross between them. Try pm.sample_smc, or a prior that rules out all but one."
         )
-    if health.divergent_share > CLEAN_DIVERGENT_SHARE:
+    if health.divergent_share > TARGET_DIVERGENT_SHARE:
         return (
             "Divergences point to a funnel or a hard edge. Try priors that keep scales away from "
             "zero, and bounded distributions in place of a switch or a Potential."

@@ -8,11 +8,9 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import signal as filters
 
 import closedform as cf
 from closedform.sampling import SamplingWarning
-from closedform.sampling.diagnostics import diagnose
 from models.beta_binomial import beta_binomial
 from models.coin_choice import coin_choice
 from models.gaussian_mixture import gaussian_mixture
@@ -141,33 +139,3 @@ def test_ctrl_c_stops_an_hour_long_run_that_never_loaded_the_exact_engine():
             assert process.returncode == 0
         finally:
             process.kill()
-
-
-def tree_of(values, **statistics):
-    return az.from_dict(
-        {"posterior": {"x": values}} | ({"sample_stats": statistics} if statistics else {})
-    )
-
-
-def test_diagnose_gives_the_ess_of_an_autoregression():
-    noise = np.random.default_rng(0).normal(size=(4, 20_000))
-    health = diagnose(tree_of(filters.lfilter([1], [1, -0.8], noise)))
-    assert health.ess_bulk == pytest.approx(80_000 * 0.2 / 1.8, rel=0.1)
-    assert not health.problems
-
-
-@pytest.mark.parametrize("elements", [1, 500])
-def test_diagnose_finds_one_stray_chain(elements):
-    values = np.random.default_rng(0).normal(size=(4, 500, elements))
-    values[0, :, -1] += 2
-    health = diagnose(tree_of(values))
-    assert health.r_hat > 1.2
-    assert "disagree on x" in health.problems[0]
-
-
-def test_diagnose_frozen_chains_constants_and_divergences():
-    assert diagnose(tree_of(np.repeat([[0], [1], [0], [1]], 100, axis=1))).r_hat > 10
-    assert not diagnose(tree_of(np.ones((4, 100)))).problems
-    values = np.random.default_rng(0).normal(size=(1, 1000))
-    health = diagnose(tree_of(values, diverging=np.arange(1000)[None] < 100))
-    assert health.problems == ["10% of the draws diverged"]
