@@ -1,0 +1,79 @@
+"""Ordinary models and calls on which an error from deep inside must not reach the user."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import special, stats
+
+import closedform as cf
+from tests.wrong_answers.draws import assert_mean, sampled
+
+
+@pytest.mark.parametrize("method", ["auto", "smc"])
+def test_evidence_with_an_initial_value(method):
+    y = np.array([1, 2, 3, 1])
+    with pm.Model() as model:
+        b = pm.Normal("b", 0, 1, shape=4, initval=np.zeros(4))
+        pm.Poisson("y", pm.math.exp(b), observed=y)
+    grid, step = np.linspace(-8, 8, 1601, retstep=True)
+    right = np.log(stats.poisson.pmf(y[:, None], np.exp(grid)) @ stats.norm.pdf(grid) * step).sum()
+    found = cf.evidence(model, method=method, random_seed=1)
+    assert found.error < 0.1
+    assert found.log == pytest.approx(right, abs=5 * found.error + 1e-6)
+
+
+def test_a_prior_that_is_a_mixture_of_uniforms():
+    with pm.Model() as model:
+        p = pm.Mixture("p", [0.3, 0.7], pm.Uniform.dist([0, 0.5], [0.2, 0.9]))
+        pm.Binomial("y", 10, p, observed=4)
+
+    def moment(power):
+        masses = np.diff(special.betainc(5 + power, 7, [[0, 0.2], [0.5, 0.9]])).ravel()
+        return special.beta(5 + power, 7) * masses @ [0.3 / 0.2, 0.7 / 0.4]
+
+    assert cf.exact(model)["p"].mean() == pytest.approx(moment(1) / moment(0), abs=1e-4)
+
+
+def test_a_posterior_survives_pickling():
+    with pm.Model() as model:
+        pm.Binomial("y", 3, pm.Beta("p", 1, 1), observed=1)
+    assert pickle.loads(pickle.dumps(cf.exact(model)))["p"].mean() == pytest.approx(2 / 5)
+
+
+def test_an_observed_sum_of_dice_is_solved_or_pointed_to_dirac_delta():
+    with pm.Model() as model:
+        pm.Deterministic("s", pm.DiscreteUniform("a", 1, 6) + pm.DiscreteUniform("b", 1, 6))
+    try:
+        draws = sampled(pm.observe(model, {"s": 10}))
+    except (cf.NoClosedForm, ValueError) as refusal:
+        assert "DiracDelta" in str(refusal)
+        return
+    assert np.all(draws["a"] + draws["b"] == 10)
+    assert_mean(draws["a"], 5, np.sqrt(2 / 3))
+
+
+def test_the_advice_for_an_observed_sum_of_dice_works():
+    with pm.Model() as model:
+        total = pm.DiscreteUniform("a", 1, 6) + pm.DiscreteUniform("b", 1, 6)
+        pm.DiracDelta("s", total, observed=10)
+    assert cf.exact(model)["a"].pmf([3, 4, 5, 6]) == pytest.approx([0, 1 / 3, 1 / 3, 1 / 3])
+
+
+def test_evidence_with_stick_breaking_weights():
+    y = np.array([-3.0, -2.5, 0, 3, 3.2])
+    with pm.Model() as model:
+        w = pm.StickBreakingWeights("w", 2.0, K=2)
+        pm.NormalMixture("y", w, pm.Normal("mu", 0, 5, shape=3), 1, observed=y)
+    terms = []
+    for labels in map(np.array, itertools.product(range(3), repeat=len(y))):
+        first, second, third = np.bincount(labels, minlength=3)
+        # Each break of the stick is Beta(1, 2), whose normalising constant is 1 / 2.
+        sticks = special.beta(1 + first, 2 + second + third) * special.beta(1 + second, 2 + third)
+        covariance = np.eye(len(y)) + 25 * (labels[:, None] == labels)
+        terms.append(np.log(4 * sticks) + stats.multivariate_normal(cov=covariance).logpdf(y))
+    found = cf.evidence(model, random_seed=1)
+    assert found.error < 0.2
+    assert found.log == pytest.approx(special.logsumexp(terms), abs=5 * found.error + 1e-6)
