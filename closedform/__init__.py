@@ -3,7 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from closedform.errors import AuditFailed, ImpossibleData, InvalidModel, NoClosedForm, NoMode
+from closedform.errors import (
+    AuditFailed,
+    ImpossibleData,
+    InvalidClaim,
+    InvalidModel,
+    NoClosedForm,
+    NoMode,
+)
 
 if TYPE_CHECKING:
     from closedform.engine.marginals.base import Marginal
@@ -39,6 +46,7 @@ __all__ = [
     "Estimates",
     "Evidence",
     "ImpossibleData",
+    "InvalidClaim",
     "InvalidModel",
     "Marginal",
     "NoClosedForm",

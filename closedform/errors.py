@@ -20,6 +20,10 @@ class ImpossibleData(ValueError):
     """The observed data have probability zero under the model, so there is no posterior."""
 
 
+class InvalidClaim(TypeError, ValueError):
+    """A claim cannot be read, or does not fit the model's names and shapes."""
+
+
 class NoMode(ValueError):
     """The density has no single highest point: it is unbounded or flat."""
 

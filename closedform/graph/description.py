@@ -83,8 +83,10 @@ class Site:
     def _remark(self) -> str:
         if self.mixture and self.family is OTHER:
             label, *components = self.mixture
-            labelings = f"{len(components)}^{label.size} labelings"
-            return f", a mixture whose {labelings} cannot be solved one by one"
+            return (
+                f", a mixture with too many ways to share {label.size:,} values among "
+                f"{len(components)} components to try them all"
+            )
         return ", which has no conjugate rule" if self.family in (OTHER, POTENTIAL) else ""
 
     def value(self, evaluate: Evaluator) -> Any:

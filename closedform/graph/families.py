@@ -19,27 +19,10 @@ from closedform.graph.algebra import (
     solve_lower,
     square_root,
 )
+from closedform.graph.law import Law
 
 INFINITY = float("inf")
 LOG_TWO_PI = float(np.log(2 * np.pi))
-
-
-class Law:
-    """A SciPy distribution with its arguments: like a frozen one, but a hundred times cheaper."""
-
-    def __init__(self, distribution: Any, *arguments: Any) -> None:
-        self.distribution = distribution
-        self.arguments = [np.asarray(argument) for argument in arguments]
-        self.discrete = isinstance(distribution, stats.rv_discrete)
-
-    def __call__(self, method: str, *x: Any, **options: Any) -> Any:
-        if self.discrete:
-            method = method.replace("pdf", "pmf")
-        return getattr(self.distribution, method)(*x, *self.arguments, **options)
-
-    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Law":
-        """Reshape or index the arguments that are arrays."""
-        return Law(self.distribution, *(function(x) if x.ndim else x for x in self.arguments))
 
 
 @dataclass(frozen=True)
