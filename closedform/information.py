@@ -14,10 +14,10 @@ from closedform.engine.solved import Solved
 from closedform.errors import ImpossibleData, NoClosedForm
 from closedform.graph.algebra import flatten, total
 from closedform.graph.description import Description
-from closedform.graph.evaluation import NotConjugate
 from closedform.graph.families import POTENTIAL
 from closedform.graph.forms import Form
 from closedform.graph.reader import read
+from closedform.graph.symbolic import NotConjugate
 
 type Names = str | Iterable[str]
 type Given = Names | Mapping[str, Any] | None

@@ -12,8 +12,8 @@ from closedform.engine.outer.weighted import Weighted
 from closedform.engine.solution import Solution
 from closedform.errors import NoClosedForm
 from closedform.graph.description import Description, Site
-from closedform.graph.evaluation import NotConjugate
 from closedform.graph.families import OTHER
+from closedform.graph.symbolic import NotConjugate
 
 
 def split(sites: Iterable[Site]) -> list[list[Site]]:

@@ -11,7 +11,6 @@ from closedform.engine import limits
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import NamedValues, square_root
 from closedform.graph.description import Description, Site
-from closedform.graph.reader import is_model_variable
 
 
 def simulate(
@@ -36,9 +35,7 @@ def _by_pymc(
     description: Description, site: Site, values: NamedValues, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     assert site.variable is not None
-    named = [
-        x for x in (*description.names, *description.constants) if is_model_variable(x, description)
-    ]
+    named = description.names.keys() | description.observed.keys()
     sources = list(ancestors(site.variable.owner.inputs, blockers=named))
     parents = [x for x in sources if x in description.names]
     inputs = {x: x.type() for x in parents}

@@ -18,8 +18,8 @@ from closedform.engine.solution import Solution
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import NamedValues, flatten
 from closedform.graph.description import Description, Site
-from closedform.graph.evaluation import NotConjugate
 from closedform.graph.forms import Form, Space
+from closedform.graph.symbolic import NotConjugate
 
 # For a marginal with no exact form: as many draws as are cheap, within these bounds.
 FEWEST_DRAWS, MOST_DRAWS = 2_000, 100_000

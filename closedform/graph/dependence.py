@@ -12,69 +12,73 @@ from pytensor.graph.basic import Apply
 from pytensor.tensor.elemwise import CAReduce
 
 from closedform.graph.algebra import align, join
-from closedform.graph.evaluation import Evaluator, Symbolic
-from closedform.graph.forms import positions_after
 from closedform.graph.operations import (
     INDEXING,
     index_entries,
     moved_inputs,
+    positions_after,
     reduced_axes,
     scalar_name,
 )
+from closedform.graph.shapes import is_integer_index
+from closedform.graph.symbolic import Blank, Listener, output_shapes
 
 
 @dataclass
-class Dependence(Symbolic):
-    """`ids` broadcasts to (1, *lengths, slots); -1 marks an empty slot."""
+class Dependence(Blank):
+    """For each element of a tensor, the numbers of the elements of variables that it depends on.
 
-    lengths: tuple[int, ...]
+    `ids` broadcasts to (1, *lengths, slots), and -1 marks an empty slot. A tensor whose shape
+    varies has one list for all its elements, which covers what the shape depends on too.
+    """
+
     ids: np.ndarray
 
     @classmethod
     def of(cls, value: Any) -> "Dependence":
+        """The value itself, or for known numbers a dependence on nothing."""
         if isinstance(value, Dependence):
             return value
         return cls(value.shape[1:], np.full((1,) * (value.ndim + 1), -1))
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (1, *self.lengths)
-
     def spread(self, shape: tuple[int, ...]) -> "Dependence":
+        """Broadcast to a tensor of this shape."""
         return Dependence(shape, align(self.ids, len(shape) + 1))
 
     def pooled(self, axes: tuple[int, ...]) -> "Dependence":
         """Merge the dependencies along these axes, which count from the end."""
-        kept = [axis for axis in range(-len(self.lengths), 0) if axis not in axes]
+        own = self.shape[1:]
+        kept = [axis for axis in range(-len(own), 0) if axis not in axes]
         ids = np.moveaxis(self.ids, [axis - 1 for axis in kept], range(1, len(kept) + 1))
-        lengths = tuple(self.lengths[axis] for axis in kept)
+        lengths = tuple(own[axis] for axis in kept)
         return Dependence(lengths, _distinct(ids.reshape(*ids.shape[: len(kept) + 1], -1)))
 
     def everything(self) -> "Dependence":
-        return self.pooled(tuple(range(-len(self.lengths), 0)))
+        """A scalar that depends on all that any element does."""
+        return Dependence((), _distinct(self.ids.reshape(1, -1)))
 
-    def apply(self, node: Apply, inputs: list[Any], evaluator: Evaluator) -> Any:
-        count = len(moved_inputs(node))
+    def apply(self, node: Apply, inputs: list[Any], evaluator: Listener) -> Any:
+        """The dependencies of the node's outputs."""
         symbolic = [value for value in inputs if isinstance(value, Dependence)]
-        if scalar_name(node.op) and len(node.outputs) == 1:
-            return union(symbolic, np.broadcast_shapes(*(value.shape[1:] for value in inputs)))
-        if isinstance(node.op, CAReduce):
-            return self.pooled(reduced_axes(node))
-        if count and not any(isinstance(value, Dependence) for value in inputs[count:]):
-            return _move(node, inputs, count, evaluator)
-        shapes = Evaluator(evaluator.names, evaluator.constants, {}, shapes_only=True)
-        for variable, value in zip(node.inputs, inputs, strict=True):
-            if isinstance(value, Dependence):
-                shapes.memo[variable] = np.ones(value.shape, dtype=variable.type.dtype)
-            else:
-                shapes.memo[variable] = value
-        if isinstance(node.op, INDEXING) and _picks_elements(node, inputs):
-            return _picked(node, inputs, shapes)
-        pooled = [value.everything() for value in symbolic]
-        return [union(pooled, shapes.shape(output)) for output in node.outputs]
+        if all(value.lengths is not None for value in symbolic):
+            count = len(moved_inputs(node))
+            if scalar_name(node.op) and len(node.outputs) == 1:
+                return union(symbolic, np.broadcast_shapes(*(x.shape[1:] for x in inputs)))
+            if isinstance(node.op, CAReduce):
+                return self.pooled(reduced_axes(node))
+            if count and not any(isinstance(value, Dependence) for value in inputs[count:]):
+                return _move(node, inputs, count, evaluator)
+            if isinstance(node.op, INDEXING) and _picks_elements(node, inputs):
+                return _picked(node, inputs)
+        whole = union([value.everything() for value in symbolic], ())
+        return [
+            Dependence(None, whole.ids) if shape is None else whole.spread(shape)
+            for shape in output_shapes(node, inputs)
+        ]
 
 
 def union(parts: list[Dependence], shape: tuple[int, ...]) -> Dependence:
+    """A tensor of this shape whose elements depend on all that those of the parts do."""
     ids = [part.spread(shape).ids for part in parts]
     return Dependence(shape, ids[0] if len(ids) == 1 else _distinct(join(ids, -1)))
 
@@ -88,8 +92,8 @@ def _distinct(ids: np.ndarray) -> np.ndarray:
     return ids[..., -max(1, int((ids >= 0).sum(axis=-1).max())) :]
 
 
-def _move(node: Apply, inputs: list[Any], count: int, evaluator: Evaluator) -> Dependence:
-    positions = positions_after(node, inputs, count, evaluator)
+def _move(node: Apply, inputs: list[Any], count: int, evaluator: Listener) -> Dependence:
+    positions = positions_after(node, inputs, count, evaluator.report)
     parts = [Dependence.of(value) for value in inputs[:count]]
     if count == 1 and parts[0].ids[..., 0].size == 1:
         return parts[0].everything().spread(positions.shape[1:])
@@ -104,16 +108,15 @@ def _move(node: Apply, inputs: list[Any], count: int, evaluator: Evaluator) -> D
 
 def _picks_elements(node: Apply, inputs: list[Any]) -> bool:
     """Whether every unknown index is a plain integer index, not a mask or the end of a slice."""
-    return all(
-        position in node.op.idx_list and variable.type.dtype != "bool"
-        for position, variable in enumerate(node.inputs[1:])
-        if isinstance(inputs[position + 1], Dependence)
-    )
+    unknown = (i for i, value in enumerate(inputs) if i and isinstance(value, Dependence))
+    return all(is_integer_index(node, position) for position in unknown)
 
 
-def _picked(node: Apply, inputs: list[Any], shapes: Evaluator) -> Dependence:
-    shape = shapes.shape(node.outputs[0])
-    entries, start = index_entries(node.op, [shapes(index) for index in node.inputs[1:]])
+def _picked(node: Apply, inputs: list[Any]) -> Dependence:
+    """Each picked element depends on its own index, and on the whole of the indexed array."""
+    (shape,) = output_shapes(node, inputs)
+    indices = [np.zeros(x.shape, int) if isinstance(x, Dependence) else x for x in inputs[1:]]
+    entries, start = index_entries(node.op, indices)
     ndim = max(entry.ndim - 1 for entry in entries if not isinstance(entry, slice))
     after = len(shape) - start - ndim
     parts = [Dependence.of(inputs[0]).everything()]

@@ -8,30 +8,39 @@ from typing import Any
 
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.random.type import RandomType
 
-from closedform.graph.algebra import align
-from closedform.graph.evaluation import Evaluator, NotConjugate, Symbolic
-from closedform.graph.families import OTHER, POTENTIAL, Family
+from closedform.graph.algebra import align, total
+from closedform.graph.density import Stabilised, Stabiliser
+from closedform.graph.evaluation import Evaluator, ShapeEvaluator
+from closedform.graph.families import OTHER, POTENTIAL, Family, where_rows_are_valid
 from closedform.graph.labels import axis_labels, element_labels
 from closedform.graph.operations import widen
+from closedform.graph.symbolic import NotConjugate, Symbolic
 
 
 @dataclass(eq=False)
 class Site:
-    """One factor of the joint density: a variable given its parents, or a Potential."""
+    """One factor of the joint density: a variable given its parents, or a Potential.
+
+    `parameters` holds the expressions that `family` takes. For a distribution without a row, and
+    for a Potential, it holds the log density itself.
+    """
 
     name: str
     family: Family
     parameters: list[Variable]
     shape: tuple[int, ...]
+    stabiliser: Stabiliser
     discrete: bool = False
     data: np.ndarray | None = None
     bounds: tuple[Any, Any] = (-np.inf, np.inf)
     parents: frozenset[str] = frozenset()
     # PyMC's own variable. None for what the reader adds, such as a mixture's label.
     variable: Variable | None = None
+    # The operation whose log density PyMC gives for these parameters, if there is one.
+    draw: Apply | None = None
     # False where `family` and `parameters` give the density, but not a new draw.
     drawable: bool = True
     # True for the gaps in a multivariate observation, whose density the observed part carries.
@@ -41,10 +50,12 @@ class Site:
 
     @property
     def free(self) -> bool:
+        """Whether the site is an unknown, as opposed to data or a Potential."""
         return self.data is None
 
     @cached_property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
@@ -59,6 +70,7 @@ class Site:
 
     @property
     def improper(self) -> bool:
+        """Whether this is an unknown whose prior does not integrate to one."""
         return self.free and not self.family.proper and not self.gap
 
     def arguments(self, evaluate: Evaluator) -> list[Any]:
@@ -90,6 +102,7 @@ class Site:
         return ", which has no conjugate rule" if self.family in (OTHER, POTENTIAL) else ""
 
     def value(self, evaluate: Evaluator) -> Any:
+        """The data, or the value that the unknown has at each point."""
         return evaluate.values[self.name] if self.data is None else self.data[None]
 
     @cached_property
@@ -109,28 +122,91 @@ class Site:
         return distinct, repeats
 
     def log_density(self, evaluate: Evaluator) -> np.ndarray:
-        """At each point, for each independent draw."""
-        return self.family.log_density(self.value(evaluate), *self.arguments(evaluate))
+        """PyMC's log density at each point, for each independent draw."""
+        return self._log_density_of(self.value(evaluate), evaluate)
+
+    def total_log_density(self, evaluate: Evaluator) -> np.ndarray:
+        """The sum of `log_density` at each point. Repeated counts are worked out only once."""
+        value, repeats = self.value(evaluate), 1
+        if self.family.law is not None and all(all(x.broadcastable) for x in self.parameters):
+            value, repeats = self.tallied(value, [])
+        return total(self._log_density_of(value, evaluate) * repeats)
+
+    def _log_density_of(self, value: np.ndarray, evaluate: Evaluator) -> np.ndarray:
+        family = self.family
+        if family in (OTHER, POTENTIAL):
+            return self._formula(evaluate)
+        if self.draw is None or self._is_table:
+            return family.log_density(value, *self.arguments(evaluate))
+        result = self._formula(evaluate, value)
+        if family.has_probability_rows:
+            result = where_rows_are_valid(self.arguments(evaluate)[-1], result)
+        batch = value.shape[: value.ndim - family.value_ndim]
+        if result.shape[1:] == batch[1:] and len(result) >= len(value):
+            return result
+        return np.broadcast_to(result, np.broadcast_shapes(result.shape, batch))
+
+    @cached_property
+    def _is_table(self) -> bool:
+        """Whether the density is an entry of a plain table of probabilities, as in a network."""
+        is_categorical = self.family.has_probability_rows and not self.family.value_ndim
+        return is_categorical and self.stabiliser.is_plain(self.parameters[0])
+
+    @cached_property
+    def _formula(self) -> Stabilised:
+        if self.draw is None or self.family in (OTHER, POTENTIAL):
+            return self.stabiliser.expression(self.parameters[0])
+        ndims = [len(self.batch_shape) + core for _, core in self.expressions]
+        return self.stabiliser.distribution(self.draw, self.parameters, ndims, len(self.shape))
 
 
 @dataclass
 class Description:
-    """A model as it stood when it was read: later calls of `pm.set_data` do not change it."""
+    """A model as it stood when it was read: later calls of `pm.set_data` do not change it.
+
+    Attributes
+    ----------
+    sites
+        The factors of the joint density by name, parents first.
+    deterministics
+        The expression of each Deterministic.
+    names, observed
+        The unknown, or the observed variable, that each graph variable stands for.
+    constants
+        The values of the data, and of all that has been worked out from them alone.
+    dims, coords
+        As in the model.
+    log_tail
+        An unbounded count is listed until the log of its prior probability falls below this.
+    """
 
     sites: dict[str, Site] = field(default_factory=dict)
     deterministics: dict[str, Variable] = field(default_factory=dict)
     names: dict[Variable, str] = field(default_factory=dict)
+    observed: dict[Variable, str] = field(default_factory=dict)
     constants: dict[Variable, Any] = field(default_factory=dict)
     dims: dict[str, tuple[str | None, ...]] = field(default_factory=dict)
     coords: dict[str, Any] = field(default_factory=dict)
+    log_tail: float = math.log(1e-100)
     _parents: dict[Variable, frozenset[str]] = field(default_factory=dict)
 
+    @cached_property
+    def stabiliser(self) -> Stabiliser:
+        """Gives the accurate form of the model's expressions."""
+        return Stabiliser(self.names, self.constants)
+
+    @cached_property
+    def shapes(self) -> ShapeEvaluator:
+        """Works out, and remembers, the shapes of the model's expressions."""
+        return ShapeEvaluator(self.names, self.constants, {})
+
     def evaluator(self, values: Mapping[str, Any] | None = None) -> Evaluator:
+        """An evaluator for these values of the unknowns."""
         return Evaluator(self.names, self.constants, values or {})
 
     def shape(self, variable: Variable) -> tuple[int, ...]:
-        lengths = Evaluator(self.names, self.constants, {}, shapes_only=True).shape(variable)
-        return tuple(map(int, lengths))
+        """An expression's shape. Raises `VaryingLength` if it depends on an unknown's value."""
+        return tuple(map(int, self.shapes.shape(variable)))
 
     def parents(self, expressions: Iterable[Variable]) -> frozenset[str]:
         """The unknowns that the expressions use. Takes a copy of any `pm.Data` on the way."""

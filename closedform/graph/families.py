@@ -1,6 +1,7 @@
 """PyMC's distributions as SciPy's, with the parameters in the order that the graph holds them.
 
-A distribution that is not listed here is evaluated through PyMC's own log density.
+A row serves the conjugate rules, the marginals and the draws. The model's own factors are always
+evaluated through PyMC's log density (see `density.py`), so a distribution needs no row for that.
 """
 
 from collections.abc import Callable
@@ -15,7 +16,6 @@ from scipy import special, stats
 from closedform.graph.algebra import (
     cholesky,
     log_determinant,
-    log_rising,
     solve_lower,
     square_root,
 )
@@ -31,6 +31,7 @@ class Family:
 
     `support` gives the least and the greatest value from the parameters' expressions.
     `proper` is false where the density does not integrate to one.
+    `has_probability_rows` is true where the last parameter lists the outcomes' probabilities.
     `core` counts the axes that belong to one draw: of each parameter, then of the value.
     """
 
@@ -41,6 +42,7 @@ class Family:
     density: Callable[..., np.ndarray] | None = None
     sampler: Callable[..., np.ndarray] | None = None
     proper: bool = True
+    has_probability_rows: bool = False
 
     @property
     def value_ndim(self) -> int:
@@ -70,8 +72,11 @@ class Family:
         return self.law(*parameters)("rvs", size=shape, random_state=rng)
 
 
-def _checked(p: np.ndarray, result: np.ndarray) -> np.ndarray:
-    # PyMC would silently rule out whatever leads to such a row. That is never what was meant.
+def where_rows_are_valid(p: np.ndarray, result: np.ndarray) -> np.ndarray:
+    """`result`, with NaN for each row of `p` that is not a list of probabilities.
+
+    PyMC would silently rule out whatever leads to such a row. That is never what was meant.
+    """
     return np.where(
         (np.abs(p.sum(axis=-1) - 1) <= 1.001e-5) & (p.min(axis=-1) >= 0), result, np.nan
     )
@@ -80,7 +85,7 @@ def _checked(p: np.ndarray, result: np.ndarray) -> np.ndarray:
 def _categorical(value: np.ndarray, p: np.ndarray) -> np.ndarray:
     inside = (value >= 0) & (value < p.shape[-1])
     picked = np.take_along_axis(p, np.where(inside, value, 0).astype(int)[..., None], -1)[..., 0]
-    return _checked(p, np.log(picked * inside))
+    return where_rows_are_valid(p, np.log(picked * inside))
 
 
 def log_multinomial_coefficient(counts: np.ndarray, n: np.ndarray) -> np.ndarray:
@@ -89,7 +94,9 @@ def log_multinomial_coefficient(counts: np.ndarray, n: np.ndarray) -> np.ndarray
 
 
 def _multinomial(value: np.ndarray, n: np.ndarray, p: np.ndarray) -> np.ndarray:
-    return _checked(p, log_multinomial_coefficient(value, n) + special.xlogy(value, p).sum(axis=-1))
+    return where_rows_are_valid(
+        p, log_multinomial_coefficient(value, n) + special.xlogy(value, p).sum(axis=-1)
+    )
 
 
 def _dirichlet(value: np.ndarray, alpha: np.ndarray) -> np.ndarray:
@@ -113,24 +120,6 @@ def _wishart(value: np.ndarray, degrees: np.ndarray, root: np.ndarray) -> np.nda
         - degrees * (side * np.log(2) / 2 + log_determinant(root))
         - special.multigammaln(degrees / 2, side)
     )
-
-
-def _log_choose(n: np.ndarray, k: np.ndarray) -> np.ndarray:
-    return np.where((k >= 0) & (k <= n), -np.log1p(n) - special.betaln(n - k + 1, k + 1), -np.inf)
-
-
-def _logit(successes: np.ndarray, failures: np.ndarray, x: np.ndarray) -> np.ndarray:
-    return (successes + failures) * special.log_expit(x) - failures * x
-
-
-def _beta_binomial(k: np.ndarray, n: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    ratio = log_rising(a, k) + log_rising(b, n - k) - log_rising(a + b, n)
-    return np.where((a > 0) & (b > 0) & (k >= 0) & (k <= n), _log_choose(n, k) + ratio, -np.inf)
-
-
-def _negative_binomial_logit(k: np.ndarray, n: np.ndarray, x: np.ndarray) -> np.ndarray:
-    odds = n * special.log_expit(x) + k * special.log_expit(-x)
-    return np.where((n > 0) & (k >= 0), log_rising(n, k) - special.gammaln(k + 1) + odds, -np.inf)
 
 
 def _sample_categorical(rng: np.random.Generator, shape: Any, p: np.ndarray) -> np.ndarray:
@@ -212,9 +201,7 @@ FAMILIES: dict[tuple[str, int], Family] = {
     ("GeometricRV", 1): Family("Geometric", _scipy(stats.geom), lambda p: (1.0, INFINITY)),
     ("NegBinomialRV", 2): Family("NegativeBinomial", _scipy(stats.nbinom), _positive),
     ("PoissonRV", 1): Family("Poisson", _scipy(stats.poisson), _positive),
-    ("BetaBinomialRV", 3): Family(
-        "BetaBinomial", _scipy(stats.betabinom), _up_to_n, density=_beta_binomial
-    ),
+    ("BetaBinomialRV", 3): Family("BetaBinomial", _scipy(stats.betabinom), _up_to_n),
     ("HyperGeometricRV", 3): Family(
         "HyperGeometric",
         lambda good, bad, n: Law(stats.hypergeom, good + bad, good, n),
@@ -233,6 +220,7 @@ FAMILIES: dict[tuple[str, int], Family] = {
         (1, 0),
         _categorical,
         _sample_categorical,
+        has_probability_rows=True,
     ),
     ("MultinomialRV", 2): Family(
         "Multinomial",
@@ -241,6 +229,7 @@ FAMILIES: dict[tuple[str, int], Family] = {
         (0, 1, 1),
         _multinomial,
         lambda rng, shape, n, p: rng.multinomial(n, p / p.sum(-1, keepdims=True), shape[:-1]),
+        has_probability_rows=True,
     ),
     ("DirichletRV", 1): Family("Dirichlet", None, _unit, (1, 1), _dirichlet, _sample_dirichlet),
     ("MvNormalRV", 2): Family(
@@ -266,30 +255,6 @@ def family_of(variable: Variable) -> tuple[Family | None, list[Variable]]:
     parameters = list(op.dist_params(variable.owner))
     return FAMILIES.get((name, len(parameters))), parameters
 
-
-# Where the probability is a sigmoid, these take its argument: 1 - p would round to zero.
-LOGIT_FAMILIES = {
-    "Bernoulli": Family(
-        "Bernoulli (logit)",
-        lambda x: Law(stats.bernoulli, special.expit(x)),
-        _unit,
-        density=lambda k, x: (
-            special.log_expit((2 * k - 1) * x) + np.log((k == 0) | (k == 1), dtype=float)
-        ),
-    ),
-    "Binomial": Family(
-        "Binomial (logit)",
-        lambda n, x: Law(stats.binom, n, special.expit(x)),
-        _up_to_n,
-        density=lambda k, n, x: _log_choose(n, k) + _logit(k, n - k, x),
-    ),
-    "NegativeBinomial": Family(
-        "NegativeBinomial (logit)",
-        lambda n, x: Law(stats.nbinom, n, special.expit(x)),
-        _positive,
-        density=_negative_binomial_logit,
-    ),
-}
 
 # A random walk, by the mean and sd of its first value and of each step.
 RANDOM_WALK = Family(

@@ -14,8 +14,15 @@ from pytensor.graph.basic import Apply
 
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import align, gather, inverse, join
-from closedform.graph.evaluation import Evaluator, NotConjugate, Symbolic
-from closedform.graph.operations import core_name, moved_inputs, perform, scalar_name
+from closedform.graph.evaluation import Evaluator
+from closedform.graph.operations import (
+    core_name,
+    moved_inputs,
+    perform,
+    positions_after,
+    scalar_name,
+)
+from closedform.graph.symbolic import NotConjugate, Symbolic
 
 MAX_COEFFICIENTS = 200_000_000
 
@@ -246,18 +253,8 @@ def choose(condition: np.ndarray, yes: np.ndarray, no: np.ndarray) -> np.ndarray
     return yes if np.array_equal(yes, no) else np.where(condition, yes, no)
 
 
-def positions_after(node: Apply, inputs: list[Any], count: int, evaluator: Evaluator) -> np.ndarray:
-    """Where each output element stood among the first `count` inputs, laid end to end."""
-    start, numbered = 0, []
-    for value in inputs[:count]:
-        size = int(np.prod(value.shape[1:]))
-        numbered.append(start + np.arange(size).reshape(1, *value.shape[1:]))
-        start += size
-    return perform(node.op, node, numbered + inputs[count:], evaluator.report)
-
-
 def _move(node: Apply, inputs: list[Any], count: int, space: Space, evaluator: Evaluator) -> Form:
-    positions = positions_after(node, inputs, count, evaluator)
+    positions = positions_after(node, inputs, count, evaluator.report)
     forms = [Form.of(value, space) for value in inputs[:count]]
     width = max(form.width for form in forms)
     fields = []

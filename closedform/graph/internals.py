@@ -10,6 +10,7 @@ from typing import Any
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import _logprob
 from pytensor.graph.basic import Apply, Variable
+from pytensor.tensor.type_other import NoneConst
 
 
 def default_transform(variable: Variable) -> Any:
@@ -19,8 +20,9 @@ def default_transform(variable: Variable) -> Any:
 
 def log_density_formula(node: Apply, value: Variable, parameters: Sequence[Variable]) -> Variable:
     """PyMC's log density of the distribution that `node` draws from, with other parameters."""
-    generator_and_size = node.inputs[: len(node.inputs) - len(parameters)]
-    return _logprob(node.op, (value,), *generator_and_size, *parameters)
+    # The inputs before the parameters are the random generator and the size, which is left open.
+    unused = [NoneConst] * (len(node.inputs) - len(parameters))
+    return _logprob(node.op, (value,), *unused, *parameters)
 
 
 def shape_of_one_draw(node: Apply, parameter_shapes: Sequence[tuple[int, ...]]) -> Sequence[Any]:

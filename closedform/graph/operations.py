@@ -38,6 +38,7 @@ _ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
     "Mul": lambda *factors: reduce(np.multiply, factors),
     "Cast": lambda x: x,
     "Identity": lambda x: x,
+    "Second": lambda like, x: np.broadcast_arrays(like, x)[1],
     "Clip": np.clip,
     "Reciprocal": lambda x: 1.0 / x,
     "Softplus": lambda x: np.logaddexp(0.0, x),
@@ -45,7 +46,38 @@ _ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
+# Arithmetic, comparisons and choices. Their rounding is harmless, so PyTensor has no more accurate
+# way to write them, and the fuzzer holds all of them against PyMC.
+_BASIC_SCALAR = {
+    *("Add", "Sub", "Mul", "TrueDiv", "Neg", "Reciprocal", "Sqr", "Sqrt", "Pow", "Abs", "Sign"),
+    *("LT", "LE", "GT", "GE", "EQ", "NEQ", "AND", "OR", "XOR", "Invert"),
+    *("Switch", "Cast", "Identity", "Second"),
+}
+_BASIC_ARRAY = {"Sum", "All", "Any", "Dot", "MatrixInverse", "Shape", "Shape_i"}
+# Whole numbers are held as floats above this, where 64 bits would soon wrap round.
+_LARGEST_INTEGER = 2.0**62
+
+
+class VaryingLength(NoClosedForm):
+    """The shape of an array is not the same for all values of the unknowns."""
+
+    def __init__(
+        self,
+        reason: str = "an array's length depends on an unknown variable",
+        advice: str = "Keep shapes fixed, and select with pm.math.switch.",
+    ) -> None:
+        super().__init__(reason, advice)
+
+
+def is_basic(node: Apply) -> bool:
+    """Whether the operation is simple arithmetic, a comparison, or a rearrangement."""
+    if name := scalar_name(node.op):
+        return name in _BASIC_SCALAR
+    return bool(moved_inputs(node)) or core_name(node.op) in _BASIC_ARRAY
+
+
 def widen(value: Any, dtype: Any = None) -> np.ndarray:
+    """The value in 64 bits, as the kind of number that `dtype` is (by default its own)."""
     value = np.asarray(value)
     kind = np.dtype(dtype or value.dtype)
     return value.astype(_WIDE.get(kind.kind, kind), copy=False)
@@ -54,10 +86,7 @@ def widen(value: Any, dtype: Any = None) -> np.ndarray:
 def fixed(value: np.ndarray) -> np.ndarray:
     """The one value of something that sets a shape."""
     if len(value) > 1 and np.any(value != value[:1]):
-        raise NoClosedForm(
-            "an array's length depends on an unknown variable",
-            "Keep shapes fixed and select with pm.math.switch, or use cf.sample(model).",
-        )
+        raise VaryingLength
     return value[0]
 
 
@@ -68,6 +97,7 @@ def scalar_name(op: Any) -> str:
 
 
 def core_name(op: Any) -> str:
+    """The name of an operation, or of the one that it applies to each matrix of a stack."""
     return type(op.core_op if isinstance(op, Blockwise) else op).__name__
 
 
@@ -97,9 +127,19 @@ def perform(op: Any, node: Apply, inputs: list[Any], report: Report) -> Any:
         except Exception as error:
             raise NoClosedForm(f"the operation {op} could not be evaluated ({error})") from error
         results.append([widen(cell[0]) for cell in storage])
-    for output in zip(*results, strict=True):
-        fixed(np.array([value.shape for value in output]))
+    if any(len({value.shape for value in output}) > 1 for output in zip(*results, strict=True)):
+        raise VaryingLength
     return [np.stack(output) for output in zip(*results, strict=True)]
+
+
+def positions_after(node: Apply, inputs: list[Any], count: int, report: Report) -> np.ndarray:
+    """Where each output element stood among the first `count` inputs, laid end to end."""
+    start, numbered = 0, []
+    for value in inputs[:count]:
+        size = int(np.prod(value.shape[1:]))
+        numbered.append(start + np.arange(size).reshape(1, *value.shape[1:]))
+        start += size
+    return perform(node.op, node, numbered + inputs[count:], report)
 
 
 @cache
@@ -122,9 +162,14 @@ def _elementwise(op: Any, node: Apply, inputs: list[Any], report: Report) -> Any
     if dtype != "bool":
         # NumPy would add booleans as `or`, and take their logarithm in half precision.
         inputs = [x.astype(np.int64) if x.dtype == bool else x for x in inputs]
-    if scalar_name(op) == "Pow":
+    name, function = scalar_name(op), _numpy_function(getattr(op, "scalar_op", op))
+    if name == "Pow":
         inputs = [widen(inputs[0], float), inputs[1]]
-    return widen(_numpy_function(getattr(op, "scalar_op", op))(*inputs), dtype)
+    if "int" in dtype and (name in ("Mul", "Sqr") or any(x.dtype.kind == "f" for x in inputs)):
+        roughly = function(*(widen(x, float) for x in inputs))
+        if np.abs(roughly).max(initial=0) > _LARGEST_INTEGER:
+            return np.trunc(roughly)
+    return widen(function(*inputs), dtype)
 
 
 for _unchanged in UNCHANGED:
@@ -159,6 +204,10 @@ def _reduce(op: CAReduce, node: Apply, inputs: list[Any], report: Report) -> Any
     if type(op).__name__ == "ProdWithoutZeros":
         return perform.dispatch(object)(op, node, inputs, report)
     x = widen(inputs[0], node.outputs[0].type.dtype)
+    if x.dtype.kind == "i" and (inputs[0].dtype.kind == "f" or op.ufunc is np.multiply):
+        roughly = op.ufunc.reduce(widen(inputs[0], float), axis=reduced_axes(node))
+        if np.abs(roughly).max(initial=0) > _LARGEST_INTEGER:
+            return roughly
     return op.ufunc.reduce(x, axis=reduced_axes(node), dtype=x.dtype)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from graphlib import TopologicalSorter
 
 import numpy as np
 import pymc as pm
@@ -9,13 +10,12 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.op import RNGConsumerOp
+from pytensor.tensor.random.type import RandomType
 
-from closedform.errors import NoClosedForm
+from closedform.errors import InvalidModel, NoClosedForm
 from closedform.graph.description import Description, Site
 from closedform.graph.families import (
     BY_NAME,
-    LOGIT_FAMILIES,
     OTHER,
     POTENTIAL,
     RANDOM_WALK,
@@ -23,8 +23,9 @@ from closedform.graph.families import (
     family_of,
 )
 from closedform.graph.guard import outside_change
-from closedform.graph.operations import UNCHANGED, scalar_name
+from closedform.graph.operations import VaryingLength, scalar_name
 from closedform.graph.support import support
+from closedform.graph.validation import check_shapes
 
 
 def read(model: pm.Model, *, max_labelings: int = 0) -> Description:
@@ -39,8 +40,28 @@ def read(model: pm.Model, *, max_labelings: int = 0) -> Description:
     if change := outside_change(model):
         reason, remedy = change
         raise NoClosedForm(reason, f"{remedy}, or use cf.sample(model).")
+    description = _outline(model)
+    sites = []
+    for variable in model.basic_RVs:
+        sites += _sites(variable, description, max_labelings)
+    sites += [_potential(potential, description) for potential in model.potentials]
+    for site in sites:
+        site.parents = description.parents(site.parameters) - {site.name}
+    description.sites = _parents_first(sites)
+    return description
+
+
+def require_valid_shapes(model: pm.Model) -> None:
+    """Raise `InvalidModel` if PyMC would reject the shapes of the model's data or parameters."""
+    if all(isinstance(variable.type, pt.TensorType) for variable in model.basic_RVs):
+        _outline(model)
+
+
+def _outline(model: pm.Model) -> Description:
+    """The model's names and a copy of its data, with the shapes checked, but no sites yet."""
     description = Description(
         names={variable: variable.name for variable in model.free_RVs},
+        observed={variable: variable.name for variable in model.observed_RVs},
         dims=dict(model.named_vars_to_dims),
         coords={dim: values for dim, values in model.coords.items() if values is not None},
         deterministics={variable.name: variable for variable in model.deterministics},
@@ -51,28 +72,27 @@ def read(model: pm.Model, *, max_labelings: int = 0) -> Description:
     for variable in model.basic_RVs:
         description.parents(variable.owner.inputs)
     description.parents([*model.deterministics, *model.potentials])
-
-    sites = []
-    for variable in model.basic_RVs:
-        sites += _sites(variable, model, description, max_labelings)
-    for potential in model.potentials:
-        sites.append(Site(potential.name, POTENTIAL, [potential], (), data=np.zeros(())))
-    for site in sites:
-        site.parents = description.parents(site.parameters) - {site.name}
-    description.sites = _parents_first(sites)
+    check_shapes(description, [*model.basic_RVs, *model.potentials])
     return description
 
 
 def _parents_first(sites: list[Site]) -> dict[str, Site]:
-    ordered: dict[str, Site] = {}
-    while len(ordered) < len(sites):
-        before = len(ordered)
-        for site in sites:
-            if site.name not in ordered and all(name in ordered for name in site.parents):
-                ordered[site.name] = site
-        if len(ordered) == before:
-            raise NoClosedForm("the model's variables depend on each other in a circle")
-    return ordered
+    """The sites by name, in the model's own order unless a child comes before its parent."""
+    by_name = {site.name: site for site in sites}
+    position = {name: index for index, name in enumerate(by_name)}
+    if all(position[parent] < position[site.name] for site in sites for parent in site.parents):
+        return by_name
+    order = TopologicalSorter({site.name: sorted(site.parents) for site in sites}).static_order()
+    return {name: by_name[name] for name in order}
+
+
+def _potential(term: Variable, description: Description) -> Site:
+    name = term.name
+    try:
+        description.shape(term)
+    except VaryingLength:
+        term = term.sum()
+    return Site(name, POTENTIAL, [term], (), description.stabiliser, data=np.zeros(()))
 
 
 def _data(variable: Variable, model: pm.Model, description: Description) -> np.ndarray:
@@ -87,22 +107,19 @@ def _data(variable: Variable, model: pm.Model, description: Description) -> np.n
     return data
 
 
-def _sites(
-    variable: Variable, model: pm.Model, description: Description, max_labelings: int
-) -> list[Site]:
+def _sites(variable: Variable, description: Description, max_labelings: int) -> list[Site]:
     name, kind = variable.name, type(variable.owner.op).__name__
     data = description.constants[variable][0] if variable in description.constants else None
     try:
         shape = description.shape(variable) if data is None else data.shape
     except NoClosedForm as refusal:
-        raise NoClosedForm(
-            f"'{name}' has the distribution {kind.removesuffix('RV')}, which is not read"
-        ) from refusal
+        raise NoClosedForm(f"the shape of '{name}' cannot be read: {refusal.reason}") from refusal
     discrete = not variable.type.dtype.startswith("float")
-    site = Site(name, OTHER, [], shape, discrete, data, variable=variable)
+    site = Site(name, OTHER, [], shape, description.stabiliser, discrete, data, variable=variable)
 
     family, parameters = family_of(variable)
     if family is not None:
+        site.draw = variable.owner
         return [_with_family(site, family, parameters)]
     if kind == "PartialObservedRV":
         return [_with_gaps(site, description)]
@@ -116,17 +133,8 @@ def _sites(
 
 
 def _with_family(site: Site, family: Family, parameters: list[Variable]) -> Site:
-    if family.name in LOGIT_FAMILIES:
-        source = parameters[-1]
-        while source.owner and isinstance(source.owner.op, UNCHANGED):
-            source = source.owner.inputs[0]
-        if source.owner and scalar_name(source.owner.op) == "Sigmoid":
-            family, parameters = (
-                LOGIT_FAMILIES[family.name],
-                [*parameters[:-1], source.owner.inputs[0]],
-            )
     site.family, site.parameters = family, parameters
-    if site.free and not family.core or family.name == "Dirichlet":
+    if site.free and not family.has_probability_rows:
         site.bounds = family.support(*parameters)
     return site
 
@@ -146,7 +154,13 @@ def _with_gaps(site: Site, description: Description) -> Site:
     filled = pt.set_subtensor(pt.zeros(missing.shape)[missing], node.outputs[1])
     shifted = [parameters[0] - filled, parameters[1]]
     return replace(
-        site, family=family, parameters=shifted, shape=data.shape, data=data, drawable=False
+        site,
+        family=family,
+        parameters=shifted,
+        shape=data.shape,
+        data=data,
+        draw=node.inputs[0].owner,
+        drawable=False,
     )
 
 
@@ -174,7 +188,8 @@ def _mixture(site: Site, description: Description) -> list[Site]:
     count = description.shape(weights)[-1]
     components = []
     for k in range(count):
-        family, parameters = family_of(variables[k % len(variables)])
+        component = variables[k % len(variables)]
+        family, parameters = family_of(component)
         if family is None:
             return []
         if len(variables) == 1:
@@ -182,9 +197,10 @@ def _mixture(site: Site, description: Description) -> list[Site]:
                 _component(x, k, family.parameter_ndim(position), description)
                 for position, x in enumerate(parameters)
             ]
-        components.append(replace(site, family=family, parameters=parameters))
+        components.append(replace(site, family=family, parameters=parameters, draw=component.owner))
     name, shape = f"component of {site.name}", components[0].batch_shape
-    return [Site(name, BY_NAME["Categorical"], [weights], shape, discrete=True), *components]
+    label = Site(name, BY_NAME["Categorical"], [weights], shape, site.stabiliser, discrete=True)
+    return [label, *components]
 
 
 def _component(stacked: Variable, k: int, core: int, description: Description) -> Variable:
@@ -208,7 +224,9 @@ def _labelled(site: Site, description: Description, max_labelings: int) -> list[
             chooser = pt.shape_padright(label, first.family.parameter_ndim(position))
             picked[position] = pt.switch(pt.eq(chooser, k), choice, picked[position])
     # Given its label, an unknown is a plain draw; a new observation needs a new label.
-    site = replace(site, drawable=site.free, mixture=[] if site.free else site.mixture)
+    site = replace(
+        site, draw=first.draw, drawable=site.free, mixture=[] if site.free else site.mixture
+    )
     return [hidden, _with_family(site, first.family, picked)]
 
 
@@ -217,37 +235,30 @@ def _by_pymc(site: Site, description: Description) -> Site:
     variable = site.variable
     assert variable is not None
     node = variable.owner
-    named = [
-        x
-        for x in ancestors(node.inputs, blockers=_named(description))
-        if is_model_variable(x, description)
-    ]
+    known = description.names.keys() | description.observed.keys()
+    sources = list(ancestors(node.inputs, blockers=known))
+    named = [x for x in sources if x in known]
+    if not any(isinstance(x.type, RandomType) for x in sources):
+        raise InvalidModel(
+            f"'{site.name}' is observed, but it is a function of other variables, "
+            "and PyMC has no density for that",
+            f"For whole numbers, write pm.DiracDelta('{site.name}', expression, observed=...).",
+        )
     # PyMC may copy the graph while it derives a density; plain inputs survive that.
     stand_ins = {x: x.type() for x in named if x.owner is not None}
     value = variable.type()
     for original, stand_in in [*stand_ins.items(), (variable, value)]:
-        if original in description.constants:
+        if original in description.observed:
+            description.observed[stand_in] = description.observed[original]
             description.constants[stand_in] = description.constants[original]
         else:
             description.names[stand_in] = description.names[original]
     try:
         alone = graph_replace(variable, stand_ins, strict=False) if stand_ins else variable
         site.parameters = [pm.logp(alone, value, warn_rvs=False)]
-    except Exception as error:
+    except (NotImplementedError, RuntimeError, TypeError, ValueError) as error:
         raise NoClosedForm(f"PyMC gives no log density for '{site.name}' ({error})") from error
     site.drawable = False
     if site.free:
         site.bounds = support(variable)
     return site
-
-
-def _named(description: Description) -> list[Variable]:
-    return [
-        x for x in (*description.names, *description.constants) if is_model_variable(x, description)
-    ]
-
-
-def is_model_variable(variable: Variable, description: Description) -> bool:
-    """Whether this is one of the model's random variables, observed or not."""
-    random = variable.owner is not None and isinstance(variable.owner.op, RNGConsumerOp)
-    return variable in description.names or (random and variable in description.constants)

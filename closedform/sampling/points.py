@@ -9,37 +9,28 @@ from copy import copy
 from typing import Any
 
 import numpy as np
-from pytensor.compile.builders import OpFromGraph
-from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.basic import CategoricalRV
 from pytensor.tensor.random.op import RandomVariable
-from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
-from scipy import special
 
-from closedform.graph.operations import perform, scalar_name, widen
+from closedform.graph.evaluation import Evaluator, is_random
+from closedform.graph.operations import widen
+from closedform.graph.shapes import sets_length
 
 type Values = dict[Variable, np.ndarray]
 
 # Intermediate numbers held at once, which bounds the memory of a batch.
 BATCH_CELLS = 8_000_000
 
-_ALONG_AXIS = {
-    # SciPy's logsumexp would import JAX, where it is installed.
-    "LogSumExp": np.logaddexp.reduce,
-    "LogSoftmax": special.log_softmax,
-    "Softmax": special.softmax,
-}
-
 
 class Unsupported(Exception):
     """This way of sampling does not suit the model, so the next one is tried."""
 
 
-class Points:
-    """The values of expressions at `count` points.
+class Points(Evaluator):
+    """The graph's evaluator, for the sampler: it takes values by graph variable, and can draw.
 
     Parameters
     ----------
@@ -48,7 +39,7 @@ class Points:
     known
         The values of the other inputs.
     count, generator
-        A random variable that is not known is drawn afresh for each point.
+        A random variable that is not known is drawn afresh for each of `count` points.
     """
 
     def __init__(
@@ -58,69 +49,36 @@ class Points:
         count: int = 1,
         generator: np.random.Generator | None = None,
     ) -> None:
-        self.constants, self.known, self.count = constants, dict(known), count
-        self._held = 0
+        super().__init__({}, constants, {})
+        self.known = self.memo
+        self.known.update(known)
+        self.count, self._held = count, 0
         self.generator = generator or np.random.default_rng(0)
 
-    def __call__(self, target: Variable) -> np.ndarray:
-        # A stack, because a model built in a loop can be deeper than Python's recursion limit.
-        stack = [target]
+    def __call__(self, target: Variable) -> Any:
+        """The expression's value, with the points along its first axis."""
         with np.errstate(all="ignore"):
-            while stack:
-                variable = stack.pop()
-                if self._has(variable):
-                    continue
-                if variable.owner is None:
-                    self.constants[variable] = _leaf(variable)
-                elif waiting := [x for x in _needed(variable.owner) if not self._has(x)]:
-                    stack += [variable, *waiting]
-                else:
-                    self._run(variable.owner)
-        return self._get(target)
+            return super().__call__(target)
 
     @property
     def cells(self) -> int:
         """How many numbers the work so far has taken, constants aside."""
-        return self._held + sum(value.size for value in self.known.values() if value is not None)
+        return self._held + sum(x.size for x in self.known.values() if isinstance(x, np.ndarray))
 
     def hold(self, cells: int) -> None:
         """Count numbers that the caller works out for these points."""
         self._held += cells
 
-    def _has(self, variable: Variable) -> bool:
-        return variable in self.known or variable in self.constants
+    def inner(self, constants: Values) -> "Points":
+        """An evaluator for a graph inside an operation, which draws from the same generator."""
+        return Points(constants, {}, self.count, self.generator)
 
-    def _get(self, variable: Variable) -> Any:
-        return self.known[variable] if variable in self.known else self.constants[variable]
-
-    def _run(self, node: Apply) -> None:
-        needed = _needed(node)
-        skipped = node.inputs[: len(node.inputs) - len(needed)]
-        blanks = [np.broadcast_to(0, (1, *x.type.shape)) for x in skipped]
-        result = self._apply(node, blanks + [self._get(x) for x in needed])
-        varies = any(x in self.known or isinstance(x.type, RandomType) for x in needed)
-        home = self.known if varies and not is_shape(node) else self.constants
-        results = result if isinstance(result, list) else [result]
-        for output, value in zip(node.outputs, results, strict=True):
-            if not self._has(output):
-                home[output] = value
-
-    def _apply(self, node: Apply, inputs: list[Any]) -> Any:
-        op = node.op
-        if is_shape(node):
-            lengths = np.array([inputs[0].shape[1:]], dtype=np.int64)
-            return lengths[:, op.i] if isinstance(op, Shape_i) else lengths
-        if isinstance(op, RandomVariable):
+    def draw(self, node: Apply) -> list[Any]:
+        """A fresh draw for each point."""
+        inputs = [self(x) for x in node.inputs]
+        if isinstance(node.op, RandomVariable):
             return [None, self._draw(node, inputs[1], inputs[2:])]
-        if function := _ALONG_AXIS.get(type(op).__name__):
-            axes = range(node.inputs[0].ndim) if op.axis is None else np.atleast_1d(op.axis)
-            return function(inputs[0], axis=tuple(a % node.inputs[0].ndim + 1 for a in axes))
-        if isinstance(op, OpFromGraph):
-            known = dict(zip(op.inner_inputs, inputs, strict=True))
-            return list(map(Points({}, known, self.count, self.generator), op.inner_outputs))
-        if scalar_name(op) == "Second":
-            return np.broadcast_arrays(*inputs)[1]
-        return perform(op, node, inputs, lambda broken: None)
+        return self.inline(node.op, inputs, {})
 
     def _draw(self, node: Apply, size: np.ndarray | None, parameters: list[np.ndarray]) -> Any:
         op = node.op
@@ -135,24 +93,8 @@ class Points:
         return widen(op.rng_fn(self.generator, *parameters, shape), node.outputs[1].dtype)
 
 
-def _leaf(variable: Variable) -> Any:
-    if isinstance(variable.type, RandomType):
-        return None
-    if isinstance(variable, SharedVariable):
-        return widen(variable.get_value())[None]
-    if isinstance(variable, Constant):
-        return None if variable.data is None else widen(variable.data)[None]
-    raise Unsupported(f"{variable} has no value")
-
-
-def _needed(node: Apply) -> list[Variable]:
-    """The inputs to evaluate: not one that gives only its shape, if that is known anyway."""
-    shape_only = is_shape(node) or scalar_name(node.op) == "Second"
-    is_known = shape_only and None not in getattr(node.inputs[0].type, "shape", (None,))
-    return node.inputs[1:] if is_known else node.inputs
-
-
 def is_shape(node: Apply) -> bool:
+    """Whether the node measures its input."""
     return isinstance(node.op, Shape | Shape_i)
 
 
@@ -214,9 +156,17 @@ def rebuilt(node: Apply, inputs: Sequence[Variable]) -> list[Variable]:
 
 
 def dependents(outputs: Sequence[Variable], inputs: Iterable[Variable]) -> set[Variable]:
-    """The inputs, and all on the way to the outputs whose value (not only shape) follows them."""
+    """The inputs, and all on the way to the outputs whose value follows theirs.
+
+    A shape counts only where it can itself follow them, as that of `dice[dice > 3]` does.
+    """
     found = set(inputs)
+    ragged: set[Variable] = set()
     for node in list(toposort(outputs, blockers=found)):
-        if not is_shape(node) and not found.isdisjoint(node.inputs):
+        following = [position for position, x in enumerate(node.inputs) if x in found]
+        varies = not ragged.isdisjoint(node.inputs)
+        if following and (varies or not is_shape(node)):
             found.update(node.outputs)
+            if varies or (not is_random(node) and sets_length(node, following)):
+                ragged.update(x for x in node.outputs if None in getattr(x.type, "shape", ()))
     return found

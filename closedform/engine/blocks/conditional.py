@@ -12,8 +12,8 @@ from closedform.engine.blocks.priors import FOUND
 from closedform.engine.blocks.wishart import WishartBlock, uses_wishart
 from closedform.graph.algebra import NamedValues, flatten, join, scatter, total
 from closedform.graph.description import Site
-from closedform.graph.evaluation import NotConjugate
 from closedform.graph.forms import Form
+from closedform.graph.symbolic import NotConjugate
 
 
 class Conditional:
@@ -69,10 +69,8 @@ class Conditional:
     def _add_likelihood(self, site: Site, likelihood_power: float) -> None:
         arguments, value = site.arguments(self.evaluate), site.value(self.evaluate)
         if not any(isinstance(x, Form) for x in arguments):
-            value, repeats = site.tallied(value, arguments)
-            terms = site.family.log_density(value, *arguments)
-            density = total(terms * repeats)
-            self.numbers_touched += 4 * terms[0].size * (len(density) > 1)
+            density = site.total_log_density(self.evaluate)
+            self.numbers_touched += 4 * site.size * (len(density) > 1)
             if site.free:
                 self.log_prior = self.log_prior + density
             else:

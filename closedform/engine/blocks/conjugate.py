@@ -12,9 +12,9 @@ from closedform.engine.blocks.priors import PRIORS, SPELLINGS, Prior
 from closedform.engine.pairs import PAIRS, Pair
 from closedform.graph.algebra import align, flatten, gather, join, scatter, total
 from closedform.graph.description import Site
-from closedform.graph.evaluation import NotConjugate
 from closedform.graph.families import Law, log_multinomial_coefficient
 from closedform.graph.forms import Form, Space
+from closedform.graph.symbolic import NotConjugate
 
 # A marginal at each outer point: laws, each with its share of every element.
 type WeightedLaws = list[tuple[Any, Law]]

@@ -28,9 +28,9 @@ from closedform.errors import NoClosedForm
 from closedform.graph import algebra
 from closedform.graph.algebra import flatten, gather, join, scatter, total
 from closedform.graph.description import Site
-from closedform.graph.evaluation import NotConjugate
 from closedform.graph.families import LOG_TWO_PI, Law
 from closedform.graph.forms import Form, Space, shared_factor
+from closedform.graph.symbolic import NotConjugate
 
 FAMILIES = ("Normal", "MvNormal", "RandomWalk")
 

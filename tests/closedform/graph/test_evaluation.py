@@ -6,10 +6,10 @@ import pytensor.tensor as pt
 import pytest
 from pytensor.compile.mode import Mode
 
-from closedform.errors import NoClosedForm
 from closedform.graph.dependence import Dependence
-from closedform.graph.evaluation import Evaluator, NotConjugate
+from closedform.graph.evaluation import Evaluator
 from closedform.graph.forms import Space
+from closedform.graph.symbolic import NotConjugate
 
 RNG = np.random.default_rng(0)
 MATRIX = RNG.normal(size=(3, 3)) + 3 * np.eye(3)
@@ -145,10 +145,22 @@ def test_a_lookup_depends_on_its_own_index_alone():
     assert [set(row.ravel()) - {-1} for row in found.ids[0]] == [{0}, {1}, {2}]
 
 
-@pytest.mark.parametrize("build", [lambda: x[: k[0]].sum(), lambda: x[: k[0]].shape[0] * 1.0])
-def test_a_length_that_varies_is_refused(build):
-    with pytest.raises(NoClosedForm, match="length depends"):
-        interpret(build(), k=np.array([[1, 0, 0], [2, 0, 0]]))
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: pt.as_tensor([5.0, 7.0, 11.0])[: k[0]].sum(),
+        lambda: k[k > 0].size,
+        lambda: pt.unique(k).size,
+        lambda: pt.ones_like(k[k > 0]).sum() * np.arange(2),
+        lambda: pt.arange(k[0]).sum() + pt.nonzero(k)[0].shape[0],
+    ],
+)
+def test_a_length_that_varies_is_followed_point_by_point(build):
+    points = np.array([[1, 0, 0], [2, 0, 1], [2, 2, 2]])
+    theirs = pytensor.function([k], build(), mode=Mode(linker="py", optimizer=None))
+    np.testing.assert_array_equal(interpret(build(), k=points), [theirs(row) for row in points])
+    found = interpret(build(), k=Dependence((3,), np.arange(3).reshape(1, 3, 1)))
+    assert 0 in found.ids
 
 
 def test_a_graph_deeper_than_the_recursion_limit():

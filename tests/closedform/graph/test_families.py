@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 from pytensor.compile.mode import Mode
 
-from closedform.graph.families import FAMILIES, LOGIT_FAMILIES, OTHER
+from closedform.graph.families import FAMILIES, OTHER
 from closedform.graph.reader import read
 
 PYTHON = Mode(linker="py", optimizer=None)
@@ -56,7 +56,7 @@ def site_of(distribution, parameters):
 
 def test_the_cases_cover_the_table():
     covered = {site_of(*case)[0].family.name for case in CASES} | {"Flat", "HalfFlat"}
-    assert covered == {family.name for family in (*FAMILIES.values(), *LOGIT_FAMILIES.values())}
+    assert covered == {family.name for family in FAMILIES.values()}
     assert OTHER.name not in covered
 
 
@@ -68,6 +68,9 @@ def test_density_and_draws_are_pymcs(distribution, parameters):
     expected = pm.logp(distribution.dist(**parameters), theirs[:20]).eval(mode=PYTHON)
     # PyMC rounds some whole-number constants through single precision.
     np.testing.assert_allclose(site.log_density(evaluate), expected, rtol=1e-6, atol=1e-6)
+
+    own = site.family.log_density(theirs[:20], *site.arguments(evaluate))
+    np.testing.assert_allclose(own, expected, rtol=1e-6, atol=1e-6)
 
     ours = site.family.sample(np.random.default_rng(2), theirs.shape, *site.arguments(evaluate))
     for cut in np.quantile(theirs, [0.1, 0.5, 0.9], axis=0):
