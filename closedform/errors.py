@@ -1,5 +1,8 @@
 """The library's refusals."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class NoClosedForm(Exception):
     """The model has no exact answer that can be vouched for.
@@ -44,3 +47,17 @@ class AuditFailed(NoClosedForm):
         advice: str = "This is a bug in closedform, not in your model: please report it.",
     ) -> None:
         super().__init__(reason, advice)
+
+
+@contextmanager
+def or_else(*also: type[Exception]) -> Iterator[None]:
+    """Leave the block if it has no closed form, so that another route can be tried after it.
+
+    An invalid model and a failed audit are final, since no other route would mend them.
+    """
+    try:
+        yield
+    except (InvalidModel, AuditFailed):
+        raise
+    except (NoClosedForm, *also):
+        return

@@ -2,16 +2,17 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pymc as pm
-from scipy import linalg, stats
+from scipy import integrate, linalg, special, stats
 
 from closedform.engine.outer.weighted import Weighted
 from closedform.engine.posterior import Posterior, exact, quietly
 from closedform.engine.solved import Solved
-from closedform.errors import ImpossibleData, NoClosedForm
+from closedform.errors import ImpossibleData, NoClosedForm, or_else
 from closedform.graph.algebra import flatten, total
 from closedform.graph.description import Description
 from closedform.graph.families import POTENTIAL
@@ -91,6 +92,9 @@ def information_gain(model: pm.Model | None = None) -> float:
                 f"'{site.name}' blurs the line between prior and likelihood", "Leave it out."
             )
     sites = posterior.solved.description.sites.values()
+    unobserved = replace(posterior.solved.description, deterministics={}).without_data().sites
+    if any(site.name in unobserved and not site.free for site in sites):
+        return _divergence(posterior, posterior.prior()) / _BIT
     if any(site.variable is None and site.free for site in sites):
         # A mixture's labels are no unknowns of the model, so what is learnt of them does not count.
         summed = read(pm.modelcontext(model))
@@ -100,6 +104,44 @@ def information_gain(model: pm.Model | None = None) -> float:
             return _gain_from_draws(posterior, summed)
     parts = posterior.solved.parts
     return max(sum(x.expected_log_likelihood() - x.log_evidence for x in parts), 0.0) / _BIT
+
+
+def _divergence(posterior: Posterior, prior: Posterior) -> float:
+    """KL(posterior, prior) in nats from its definition.
+
+    This serves where an unknown has an observed parent, so that the prior is itself an average.
+    """
+    names = frozenset(posterior.variables)
+    sites = posterior.solved.description.sites
+    if all(sites[name].discrete for name in names):
+        weights, values = posterior.solved.together(names).weighted_values(names)
+        with or_else():
+            chances, states = prior.solved.together(names).weighted_values(names)
+            before = dict(zip(_keys(states), chances, strict=True))
+            return float(special.rel_entr(weights, [before.get(x, 0) for x in _keys(values)]).sum())
+    if len(names) == 1 and sites[min(names)].size == 1:
+        after, before = posterior[min(names)], prior[min(names)]
+        if after.exact and before.exact:
+            edges = after.ppf(stats.norm.cdf(np.linspace(-6.5, 6.5, 40))).ravel()
+            cells = integrate.tanhsinh(
+                lambda x: special.rel_entr(after.pdf(x), before.pdf(x)),
+                edges[:-1],
+                edges[1:],
+                atol=1e-9,
+                maxlevel=6,
+            )
+            return float(cells.integral.sum())
+    raise NoClosedForm(
+        "an unknown has an observed parent, which is solved only where the unknowns are all "
+        "discrete, or are one number",
+        "Give that parent's values as plain numbers, if they are not to count as data.",
+    )
+
+
+def _keys(values: Mapping[str, np.ndarray]) -> list[tuple[int, ...]]:
+    """Each joint state as a tuple."""
+    columns = [values[name].reshape(len(values[name]), -1) for name in sorted(values)]
+    return list(map(tuple, np.hstack(columns).tolist()))
 
 
 def _gain_from_draws(posterior: Posterior, summed: Description) -> float:

@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +10,12 @@ import pandas as pd
 import pymc as pm
 from numpy.typing import ArrayLike
 
+from closedform.audit import Audit
 from closedform.engine import limits
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.solved import Solved
-from closedform.errors import NoClosedForm
+from closedform.engine.verification import needs_audit, verify
+from closedform.errors import NoClosedForm, or_else
 from closedform.graph.families import POTENTIAL
 from closedform.graph.reader import read
 
@@ -28,18 +29,23 @@ quietly = np.errstate(all="ignore")
 
 
 @quietly
-def exact(model: pm.Model | None = None) -> "Posterior":
+def exact(model: pm.Model | None = None, *, audit: bool = False) -> "Posterior":
     """Read the exact posterior from a model's own graph.
 
     Parameters
     ----------
     model : pm.Model, optional
         By default the enclosing ``with pm.Model()``. It is left unchanged.
+    audit : bool
+        Whether to hold even the simplest closed forms against PyMC's own log density, which takes
+        tens of milliseconds. Every other answer always is.
 
     Raises
     ------
     NoClosedForm
         If there is no exact answer to vouch for. The message names the variable and the reason.
+    InvalidModel
+        If PyMC itself would reject the model, say for its shapes.
     ImpossibleData
         If the data have probability zero.
 
@@ -52,16 +58,22 @@ def exact(model: pm.Model | None = None) -> "Posterior":
     Beta(5, 9)
     """
     model = pm.modelcontext(model)
+    posterior = Posterior(_solve(model))
+    if audit or needs_audit(posterior.solved):
+        posterior.audit(model)
+    return posterior
+
+
+def _solve(model: pm.Model) -> Solved:
     labelled = read(model, max_labelings=limits.STATES)
     if all(site.variable is not None or not site.free for site in labelled.sites.values()):
-        return Posterior(Solved(labelled))
+        return Solved(labelled)
     # Mixtures: labels with a closed form inside are best, then summed labels, then both at once.
-    for description, scalars in ((labelled, 0), (read(model), limits.SCALARS)):
-        try:
-            return Posterior(Solved(description, scalars))
-        except NoClosedForm:
-            continue
-    return Posterior(Solved(labelled))
+    with or_else():
+        return Solved(labelled, 0)
+    with or_else():
+        return Solved(read(model))
+    return Solved(labelled)
 
 
 class Posterior(Mapping[str, Marginal]):
@@ -91,6 +103,15 @@ class Posterior(Mapping[str, Marginal]):
         self.method = ", ".join(methods) or "direct evaluation"
         self.error = float(sum(part.error for part in solved.parts))
         self._names = dict.fromkeys([*self.variables, *self._description.deterministics])
+
+    @quietly
+    def audit(self, model: pm.Model) -> None:
+        """Raise `AuditFailed` unless this agrees with PyMC's own evaluation of `model`.
+
+        The joint density is tested in the bulk, in the tails and where it should be zero, and so
+        are the Deterministics and the predictions.
+        """
+        verify(self.solved, self.log_evidence, Audit(model))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -125,22 +146,14 @@ class Posterior(Mapping[str, Marginal]):
     @quietly
     def prior(self) -> "Posterior":
         """The same model with its data ignored."""
-        sites = self._description.sites
-        for site in sites.values():
+        for site in self._description.sites.values():
             if site.family is POTENTIAL:
                 raise NoClosedForm(f"the Potential '{site.name}' may be prior or likelihood")
-        kept = {name: site for name, site in sites.items() if site.free and not site.gap}
-        deterministics = {
-            name: expression
-            for name, expression in self._description.deterministics.items()
-            if self._description.parents([expression]) <= kept.keys()
-        }
-        hidden = {name for name, site in kept.items() if site.variable is None}
-        unused = hidden.difference(*(site.parents for site in kept.values()))
-        kept = {name: site for name, site in kept.items() if name not in unused}
-        return Posterior(
-            Solved(replace(self._description, sites=kept, deterministics=deterministics))
-        )
+        prior = Posterior(Solved(self._description.without_data()))
+        # An observed parent is summed over like any unknown, but is none of the user's.
+        prior.variables = [name for name in prior.variables if name in self.variables]
+        prior._names = dict.fromkeys(name for name in prior if name in self)
+        return prior
 
     @quietly
     def logpdf(self, values: Mapping[str, ArrayLike]) -> float:
@@ -149,7 +162,7 @@ class Posterior(Mapping[str, Marginal]):
             raise KeyError(f"there is no value for {missing}")
         sites = self._description.sites
         point = {name: np.reshape(values[name], (1, *sites[name].shape)) for name in self.variables}
-        return self.solved.log_density(point)
+        return float(self.solved.log_density(point)[0])
 
     @quietly
     def draw(self, n: int = 1000, random_seed: Any = None) -> "DataTree":
@@ -158,7 +171,9 @@ class Posterior(Mapping[str, Marginal]):
 
         if n < 1:
             raise ValueError(f"n must be at least 1, not {n}")
-        values = self.solved.draw(n, np.random.default_rng(random_seed), frozenset(self.variables))
+        values = self.solved.draw(
+            n, np.random.default_rng(random_seed), frozenset(self._description.sites)
+        )
         for name, expression in self._description.deterministics.items():
             values[name] = self.solved.evaluate(expression, values, n)
         dims = {

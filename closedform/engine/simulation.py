@@ -8,7 +8,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from closedform.engine import limits
-from closedform.errors import NoClosedForm
+from closedform.errors import InvalidModel, NoClosedForm
 from closedform.graph.algebra import NamedValues, square_root
 from closedform.graph.description import Description, Site
 
@@ -78,7 +78,9 @@ def require_valid(description: Description, site: Site, values: NamedValues) -> 
         valid = (rows.min(axis=-1) >= 0) & (np.abs(rows.sum(axis=-1) - 1) <= 1.001e-5)
     else:
         valid = arguments[name == "RandomWalk"] > 0
-    if evaluate.broken.any() or not np.all(valid):
+    if evaluate.broken.any():
+        raise InvalidModel(f"'{site.name}' has an index that can be out of range")
+    if not np.all(valid):
         where = f" for some values of '{min(site.parents)}'" if site.parents else ""
         raise NoClosedForm(
             f"the parameters of '{site.name}' are invalid{where}", "Check the model."

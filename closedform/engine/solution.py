@@ -1,23 +1,45 @@
 """What every solved part of a model can tell."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 from pytensor.graph.basic import Variable
 
 from closedform.engine.discrete.scopes import States
 from closedform.engine.marginals.base import Marginal
-from closedform.errors import ImpossibleData, NoClosedForm
+from closedform.errors import ImpossibleData, InvalidModel, NoClosedForm
 from closedform.graph.algebra import NamedValues
 from closedform.graph.description import Description, Site
 
+# The posterior may hold this much in the last twentieth of an unbounded count's list.
+_MASS_NEAR_THE_END = 1e-13
+
+
+class ListTooShort(NoClosedForm):
+    """The data pull an unbounded count to where its list of values ends."""
+
+    def __init__(self, reason: str, advice: str = "Check the data against the prior.") -> None:
+        super().__init__(reason, advice)
+
 
 class Solution(ABC):
+    """The posterior of one independent part of a model.
+
+    Attributes
+    ----------
+    method, log_evidence, error
+        As for `Posterior`, but of this part alone.
+    cut_off
+        The unbounded counts, whose values are listed only up to some point.
+    """
+
     method: str
     log_evidence: float
     error: float = 0.0
     # Roughly how many numbers one joint draw takes.
     draw_cost: int = 0
+    cut_off: Sequence[str] = ()
 
     def __init__(self, description: Description, sites: list[Site]) -> None:
         self.description, self.sites = description, sites
@@ -25,15 +47,15 @@ class Solution(ABC):
 
     @abstractmethod
     def marginal(self, name: str) -> Marginal:
-        """Of one of the part's unknowns."""
+        """The marginal of one of the part's unknowns."""
 
     @abstractmethod
     def function(self, expression: Variable) -> Marginal:
-        """Of an expression in the part's unknowns."""
+        """The marginal of an expression in the part's unknowns."""
 
     @abstractmethod
     def prediction(self, site: Site) -> Marginal:
-        """Of a new draw of a site whose parents are among the part's unknowns."""
+        """The marginal of a new draw of a site whose parents are among the part's unknowns."""
 
     @abstractmethod
     def weighted_values(self, names: frozenset[str]) -> tuple[np.ndarray, NamedValues]:
@@ -45,7 +67,7 @@ class Solution(ABC):
 
     @abstractmethod
     def log_density(self, values: NamedValues) -> np.ndarray:
-        """The joint posterior at one point."""
+        """The log of the joint posterior density at each point."""
 
     @abstractmethod
     def expected_log_likelihood(self) -> float:
@@ -57,19 +79,22 @@ class Solution(ABC):
 
     def check_cut_off(self, states: States) -> None:
         """The data must not pull an unbounded count towards the place where its list ends."""
+        self.cut_off = states.cut_off
         for name in states.cut_off:
             ids = states.ids(name)
             top = np.add(states.lowest, states.sizes)[ids.start : ids.stop] - 1
             near_end = np.floor(0.95 * top).reshape(states.sites[name].shape) - 1
-            if np.any(self.marginal(name).sf(near_end)[near_end > 0] > 1e-13):
+            if np.any(self.marginal(name).sf(near_end)[near_end > 0] > _MASS_NEAR_THE_END):
                 raise beyond_the_list(name)
 
 
-def beyond_the_list(name: str) -> NoClosedForm:
-    return NoClosedForm(f"the data put '{name}' beyond all that its prior makes plausible")
+def beyond_the_list(name: str) -> ListTooShort:
+    """The refusal for a count that the data pull to the end of its list."""
+    return ListTooShort(f"the data put '{name}' beyond all that its prior makes plausible")
 
 
 def impossible(sites: list[Site], states: States) -> Exception:
+    """The error to raise where these sites give every listed state probability zero."""
     observed = ", ".join(f"'{site.name}'" for site in sites if not site.free)
     if states.cut_off:
         return beyond_the_list(states.cut_off[0])
@@ -84,8 +109,9 @@ def impossible(sites: list[Site], states: States) -> Exception:
     )
 
 
-def undefined(name: str) -> NoClosedForm:
-    return NoClosedForm(
+def undefined(name: str) -> InvalidModel:
+    """The error to raise where a density cannot be evaluated at values that can occur."""
+    return InvalidModel(
         f"the density of '{name}' is undefined or infinite at values that can occur",
         "Look for an index out of range, probabilities that do not sum to 1, or a singular "
         "covariance.",

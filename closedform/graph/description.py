@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,18 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.random.type import RandomType
 
+from closedform.errors import NoClosedForm
 from closedform.graph.algebra import align, total
 from closedform.graph.density import Stabilised, Stabiliser
 from closedform.graph.evaluation import Evaluator, ShapeEvaluator
 from closedform.graph.families import OTHER, POTENTIAL, Family, where_rows_are_valid
 from closedform.graph.labels import axis_labels, element_labels
-from closedform.graph.operations import widen
+from closedform.graph.operations import scalar_name, widen
+from closedform.graph.support import support
 from closedform.graph.symbolic import NotConjugate, Symbolic
+
+# These give whole numbers, though PyTensor holds them as floats.
+_STEPS = {"Ceil", "Floor", "IntDiv", "RoundHalfAwayFromZero", "RoundHalfToEven", "Sign", "Trunc"}
 
 
 @dataclass(eq=False)
@@ -100,6 +106,18 @@ class Site:
                 f"{len(components)} components to try them all"
             )
         return ", which has no conjugate rule" if self.family in (OTHER, POTENTIAL) else ""
+
+    def as_unknown_of(self, description: "Description") -> "Site":
+        """This site without its data, in a description where its parents have none either."""
+        site = replace(self, data=None, stabiliser=description.stabiliser)
+        site.parents = description.parents(site.parameters) - {site.name}
+        if not self.free and self.variable is not None and not site.family.has_probability_rows:
+            if site.family is OTHER:
+                site.bounds = support(self.variable)
+            else:
+                site.bounds = site.family.support(*site.parameters)
+                site.drawable, site.mixture = True, []
+        return site
 
     def value(self, evaluate: Evaluator) -> Any:
         """The data, or the value that the unknown has at each point."""
@@ -232,6 +250,57 @@ class Description:
                 known[variable] = frozenset().union(*(known[x] for x in variable.owner.inputs))
         return frozenset().union(*(known[expression] for expression in expressions))
 
+    def is_discrete(self, expression: Variable) -> bool:
+        """Whether every way from a continuous unknown passes through a step, such as `x > 0`."""
+        stack, seen = [expression], set()
+        while stack:
+            variable = stack.pop()
+            if variable in seen or not self.parents([variable]):
+                continue
+            seen.add(variable)
+            if not getattr(variable.type, "dtype", "").startswith("float"):
+                continue
+            if variable in self.names:
+                return False
+            if scalar_name(variable.owner.op) not in _STEPS:
+                stack += variable.owner.inputs
+        return True
+
+    def without_data(self) -> "Description":
+        """The prior. An observed variable is dropped, or is an unknown if anything uses it."""
+        data = {x: y for x, y in self.constants.items() if isinstance(x, SharedVariable)}
+        prior = Description(
+            names=self.names | self.observed, constants=data, dims=self.dims, coords=self.coords
+        )
+        gaps = {name for name, site in self.sites.items() if site.gap}
+        for name, expression in self.deterministics.items():
+            if gaps.isdisjoint(prior.parents([expression])):
+                prior.deterministics[name] = expression
+        needed = set(prior.parents(prior.deterministics.values()))
+        needed |= {
+            x.name for x in self.sites.values() if x.free and x.variable is not None and not x.gap
+        }
+        prior.sites = {name: site.as_unknown_of(prior) for name, site in self.sites.items()}
+        stack = list(needed)
+        while stack:
+            fresh = prior.sites[stack.pop()].parents - needed
+            needed |= fresh
+            stack += fresh
+        if blurred := sorted(needed & gaps):
+            raise NoClosedForm(f"'{blurred[0]}' holds gaps in a multivariate observation")
+        prior.sites = parents_first([x for x in prior.sites.values() if x.name in needed])
+        return prior
+
     def labels(self, name: str, shape: tuple[int, ...]) -> list[str]:
         """Each element's name, as ArviZ writes it: `theta[Bush]`."""
         return element_labels(name, axis_labels(self.dims.get(name), self.coords, shape))
+
+
+def parents_first(sites: list[Site]) -> dict[str, Site]:
+    """The sites by name, in the model's own order unless a child comes before its parent."""
+    by_name = {site.name: site for site in sites}
+    position = {name: index for index, name in enumerate(by_name)}
+    if all(position[parent] < position[site.name] for site in sites for parent in site.parents):
+        return by_name
+    order = TopologicalSorter({site.name: sorted(site.parents) for site in sites}).static_order()
+    return {name: by_name[name] for name in order}

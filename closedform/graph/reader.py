@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from graphlib import TopologicalSorter
 
 import numpy as np
 import pymc as pm
@@ -13,7 +12,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from closedform.errors import InvalidModel, NoClosedForm
-from closedform.graph.description import Description, Site
+from closedform.graph.description import Description, Site, parents_first
 from closedform.graph.families import (
     BY_NAME,
     OTHER,
@@ -47,7 +46,7 @@ def read(model: pm.Model, *, max_labelings: int = 0) -> Description:
     sites += [_potential(potential, description) for potential in model.potentials]
     for site in sites:
         site.parents = description.parents(site.parameters) - {site.name}
-    description.sites = _parents_first(sites)
+    description.sites = parents_first(sites)
     return description
 
 
@@ -74,16 +73,6 @@ def _outline(model: pm.Model) -> Description:
     description.parents([*model.deterministics, *model.potentials])
     check_shapes(description, [*model.basic_RVs, *model.potentials])
     return description
-
-
-def _parents_first(sites: list[Site]) -> dict[str, Site]:
-    """The sites by name, in the model's own order unless a child comes before its parent."""
-    by_name = {site.name: site for site in sites}
-    position = {name: index for index, name in enumerate(by_name)}
-    if all(position[parent] < position[site.name] for site in sites for parent in site.parents):
-        return by_name
-    order = TopologicalSorter({site.name: sorted(site.parents) for site in sites}).static_order()
-    return {name: by_name[name] for name in order}
 
 
 def _potential(term: Variable, description: Description) -> Site:

@@ -1,4 +1,8 @@
-"""Variable elimination in logs: one pass up for the evidence, one down for the marginals."""
+"""Variable elimination in logs: one pass up for the evidence, one down for the marginals.
+
+This is bucket elimination (Dechter, 1999). A scope lists variables by number, and a factor is a
+scope with a table of logs that has an axis for each of them.
+"""
 
 import heapq
 import math
@@ -13,9 +17,20 @@ from closedform.engine import limits
 type Scope = tuple[int, ...]
 type Factor = tuple[Scope, np.ndarray]
 
+# Subtracted in place of log 0, so that an impossible entry stays impossible and is not NaN.
+LOG_FLOOR = -1e300
+# A variable with more neighbours than this has a hopeless table, so its links are not counted.
+_MOST_NEIGHBOURS = 64
+# Below this size, one call of `logaddexp` beats the several that shifting by the maximum takes.
+_SMALL_TABLE = 200
+
 
 def order(scopes: Sequence[Scope], sizes: Sequence[int], keep: Scope = ()) -> list[int]:
-    """Greedily eliminate what links the fewest new pairs; refuse if the tables get too large."""
+    """The order in which to eliminate all variables but `keep`, by the min-fill rule.
+
+    The next one is always that whose removal links the fewest new pairs of its neighbours.
+    Refuses if the tables would get too large.
+    """
     near: dict[int, set[int]] = {}
     for scope in scopes:
         for variable in scope:
@@ -23,7 +38,7 @@ def order(scopes: Sequence[Scope], sizes: Sequence[int], keep: Scope = ()) -> li
 
     def score(variable: int) -> tuple[float, int, int]:
         around = near[variable]
-        if len(around) > 64:
+        if len(around) > _MOST_NEIGHBOURS:
             return math.inf, len(around), variable
         fill = sum(len(around - near[other]) for other in around) if len(around) > 2 else 0
         return fill, math.prod([sizes[other] for other in around]), variable
@@ -53,14 +68,15 @@ def order(scopes: Sequence[Scope], sizes: Sequence[int], keep: Scope = ()) -> li
 
 
 def log_sum(table: np.ndarray) -> np.ndarray:
-    """Over the first axis."""
-    if table.size < 200:
+    """Sum the first axis out of a table of logs."""
+    if table.size < _SMALL_TABLE:
         return np.logaddexp.reduce(table, axis=0)
-    top = np.maximum(table.max(axis=0), -1e300)
+    top = np.maximum(table.max(axis=0), LOG_FLOOR)
     return top + np.log(np.exp(table - top).sum(axis=0))
 
 
 def log_max(table: np.ndarray) -> np.ndarray:
+    """Maximise over the first axis, which gives the most probable state in place of a sum."""
     return table.max(axis=0)
 
 
@@ -75,7 +91,7 @@ class Bucket:
     @cached_property
     def conditional(self) -> np.ndarray:
         """P(first variable | the others); zero where the others are impossible."""
-        return np.exp(self.table - np.maximum(self.message, -1e300))
+        return np.exp(self.table - np.maximum(self.message, LOG_FLOOR))
 
 
 class Elimination:

@@ -14,12 +14,14 @@ from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.mixture import Mixture
 from closedform.engine.marginals.table import Tabulated
 from closedform.engine.solution import Solution, impossible, undefined
-from closedform.graph.algebra import NamedValues, flatten, scatter
+from closedform.graph.algebra import NamedValues, flatten, join, scatter
 from closedform.graph.description import Description, Site
 from closedform.graph.evaluation import Evaluator
 
 
 class Network(Solution):
+    """Solves a part by variable elimination, with one small table for each scope of each site."""
+
     method = "variable elimination"
 
     def __init__(self, description: Description, sites: list[Site]) -> None:
@@ -38,6 +40,7 @@ class Network(Solution):
         self.check_cut_off(self.states)
 
     def _factors(self, site: Site, grid: Grid, names: frozenset[str]) -> list[Factor]:
+        """The site's log density, as a table for each scope; NaN where it is undefined."""
         columns = []
         for rows, values in self.states.chunks(grid, names, 8 * site.size):
             evaluate = self.description.evaluator(values)
@@ -76,7 +79,7 @@ class Network(Solution):
     def eliminate(
         self, sites: list[Site], combine: Callable[[np.ndarray], np.ndarray] = elimination.log_sum
     ) -> Elimination:
-        """With the factors of these sites alone; the others only keep their variables listed."""
+        """Eliminate with these sites' factors alone; the others only keep variables listed."""
         wanted = set(sites)
         factors = [
             (scope, table if site in wanted else np.zeros(table.shape))
@@ -86,6 +89,7 @@ class Network(Solution):
         return Elimination(factors, self.states.sizes, self.sequence, (), combine)
 
     def joint(self, scope: Scope) -> np.ndarray:
+        """The joint probabilities of these elements, with an axis for each."""
         found = self.solved.joint(scope)
         if found is not None:
             return found
@@ -95,6 +99,7 @@ class Network(Solution):
         return np.exp(rest - self.log_evidence)
 
     def marginal(self, name: str) -> Marginal:
+        """The table of each element of one of the unknowns."""
         ids, sizes = self.states.ids(name), self.states.sizes
         width = max((sizes[variable] for variable in ids), default=1)
         weights = np.zeros((width, len(ids)))
@@ -118,6 +123,7 @@ class Network(Solution):
             start += rows
 
     def function(self, expression: Variable) -> Marginal:
+        """The table of each element of an expression in the unknowns."""
         names, shape = self.description.parents([expression]), self.description.shape(expression)
         grid = self.states.grid([(expression, 0)], names, shape)
         weighted = self._weighted(grid, names, int(np.prod(shape)))
@@ -126,6 +132,7 @@ class Network(Solution):
         )
 
     def prediction(self, site: Site) -> Marginal:
+        """The site's distribution, averaged over the states of its parents."""
         sources = site.mixture or [site]
         expressions = [pair for source in sources for pair in source.expressions]
         names = self.description.parents(expression for expression, _ in expressions)
@@ -137,6 +144,7 @@ class Network(Solution):
         return Mixture.collect(((w[..., *core], predict(site, x)) for w, x in chunks), site.shape)
 
     def weighted_values(self, names: frozenset[str]) -> tuple[np.ndarray, NamedValues]:
+        """The possible joint states of these unknowns, with their probabilities."""
         scope = tuple(sorted(variable for name in names for variable in self.states.ids(name)))
         size = np.prod([float(self.states.sizes[variable]) for variable in scope])
         limits.require(size, limits.STATES, "these variables have {} joint states")
@@ -147,6 +155,8 @@ class Network(Solution):
         return joint[joint > 0], {name: values[name] for name in names}
 
     def draw(self, count: int, rng: np.random.Generator) -> NamedValues:
+        """Independent joint draws, each made backwards through the buckets."""
+
         def pick(bucket: Bucket, given: tuple) -> np.ndarray:
             edges = bucket.conditional.cumsum(axis=0)
             if len(given) == 1:
@@ -157,18 +167,21 @@ class Network(Solution):
         return self.states.values(self.solved.trace(pick, count))
 
     def log_density(self, values: NamedValues) -> np.ndarray:
-        """As the product of the buckets' conditionals, which the evidence plays no part in."""
-        flat = [flatten(values[name], site.shape)[0] for name, site in self.unknowns.items()]
-        state = np.concatenate([*flat, []]).astype(int) - self.states.lowest
-        if np.any((state < 0) | (state >= self.states.sizes)):
-            return np.full(1, -np.inf)
-        result = 0.0
+        """The product of the buckets' conditionals, which the evidence plays no part in."""
+        flat = [flatten(values[name], site.shape) for name, site in self.unknowns.items()]
+        offsets = join([*flat, np.zeros((1, 0))], 1) - self.states.lowest
+        listed = (offsets >= 0) & (offsets < self.states.sizes) & (offsets % 1 == 0)
+        states = np.where(listed, offsets, 0).astype(int).T
+        result = np.where(listed.all(axis=1), 0, -np.inf)
         for bucket in self.solved.buckets:
-            where = tuple(state[list(bucket.scope)])
-            result += bucket.table[where] - max(bucket.message[where[1:]], -1e300)
-        return np.full(1, result)
+            where = tuple(states[list(bucket.scope)])
+            result += bucket.table[where] - np.maximum(
+                bucket.message[where[1:]], elimination.LOG_FLOOR
+            )
+        return result
 
     def expected_log_likelihood(self) -> float:
+        """The posterior mean of the log density of the data."""
         return sum(
             float((joint * np.where(joint > 0, table, 0)).sum())
             for site, factors in self.factors.items()

@@ -15,18 +15,32 @@ from pytensor.graph.basic import Variable
 
 from closedform.engine import limits
 from closedform.errors import NoClosedForm
-from closedform.graph.algebra import flatten
+from closedform.graph.algebra import NamedValues, flatten
 from closedform.graph.dependence import Dependence, union
 from closedform.graph.description import Description, Site
 from closedform.graph.families import OTHER, POTENTIAL
 
-# A variable without an upper end is cut off where its prior's tail holds less than this.
-NEGLIGIBLE_TAIL = 1e-100
+# The values of an unbounded count are tried in blocks that double from this length.
+_FIRST_BLOCK = 128
+# PyMC's probabilities add up to one within this, even for counts near a million.
+_ROUNDED_MASS = 1e-6
 
 
 @dataclass
 class Grid:
-    """The scopes of an expression's elements, and the colours whose states are run through."""
+    """The scopes of an expression's elements, and the colours whose states are run through.
+
+    Attributes
+    ----------
+    scopes
+        The distinct sets of unknown elements that an element of the expression depends on.
+    scope_of
+        For each element of the expression, the position of its scope in that list.
+    colours
+        Each unknown element's colour. Those of one colour take the same state in a row.
+    lengths
+        The number of states of each colour.
+    """
 
     scopes: list[tuple[int, ...]]
     scope_of: np.ndarray
@@ -35,6 +49,7 @@ class Grid:
 
     @cached_property
     def size(self) -> int:
+        """The number of rows: one for each joint state of the colours."""
         return math.prod(self.lengths)
 
     def table(self, column: np.ndarray, scope: tuple[int, ...], sizes: Any) -> np.ndarray:
@@ -58,7 +73,11 @@ class Grid:
 
 
 class States:
-    """The discrete unknowns of a part, with the values that each can take."""
+    """The discrete unknowns of a part, with the values that each can take.
+
+    Element number i takes `sizes[i]` whole values in a row, from `lowest[i]` on. `cut_off` names
+    the variables that have no upper end, whose list stops where their prior is negligible.
+    """
 
     def __init__(self, description: Description, sites: Iterable[Site]) -> None:
         self.description = description
@@ -79,23 +98,26 @@ class States:
             self.sizes += [max(top - bottom + 1, 1) for bottom, top in zip(low, high, strict=True)]
 
     def ids(self, name: str) -> range:
+        """The numbers of a variable's elements."""
         return range(self.first[name], self.first[name] + self.sites[name].size)
 
     def _range(self, site: Site) -> tuple[list[int], list[int]]:
-        if site.family.name == "Categorical":
-            count = self.description.shape(site.parameters[0])[-1]
-            return [0] * site.size, [count - 1] * site.size
+        """The least and the greatest value that is listed for each element."""
         if site.family.value_ndim:
             raise NoClosedForm(f"'{site.name}' is an unknown {site.family.name} with children")
-        low = self._extreme(site, site.bounds[0], np.nanmin)
-        high = self._extreme(site, site.bounds[1], np.nanmax)
-        if site.family.law is not None and np.all(high == np.inf):
-            high = self._far_end(site)
+        if site.family.has_probability_rows:
+            count = self.description.shape(site.parameters[0])[-1]
+            return [0] * site.size, [count - 1] * site.size
+        low = np.ceil(self._extreme(site, site.bounds[0], np.nanmin))
+        high = np.floor(self._extreme(site, site.bounds[1], np.nanmax))
+        if np.isfinite(low).all() and np.any(high == np.inf):
+            high = np.minimum(high, self._far_end(site, low))
         if not (np.isfinite(low).all() and np.isfinite(high).all()):
             raise NoClosedForm(f"'{site.name}' has no finite list of values that can be read")
         return [int(x) for x in low.tolist()], [int(x) for x in high.tolist()]
 
     def _extreme(self, site: Site, bound: Variable | float, extreme: Any) -> np.ndarray:
+        """The least or greatest value of a bound over all states of the parents, by element."""
         if not isinstance(bound, Variable):
             return np.full(site.size, bound)
         names = self._discrete_parents(site, [bound])
@@ -106,21 +128,56 @@ class States:
         ]
         return extreme(found, axis=0)
 
-    def _far_end(self, site: Site) -> np.ndarray:
-        names = self._discrete_parents(site, site.parameters)
-        grid = self.grid([(x, 0) for x in site.parameters], names, site.shape)
-        assert site.family.law is not None
-        end = np.ones(site.size)
-        for _, values in self.chunks(grid, names, site.size):
-            law = site.family.law(*site.arguments(self.description.evaluator(values)))
-            while end.max() < limits.STATES:
-                tail = flatten(law("sf", end.reshape(1, *site.shape)), site.shape)
-                if not (tail > NEGLIGIBLE_TAIL).any():
-                    break
-                end = np.where((tail > NEGLIGIBLE_TAIL).any(axis=0), np.ceil(end * 1.25), end)
-        limits.require(end.max(), limits.STATES, f"'{site.name}' has over {{}} plausible values")
+    def _far_end(self, site: Site, low: np.ndarray) -> np.ndarray:
+        """Where each element of an unbounded count is cut off, whatever its parents are."""
+        if site.family is OTHER:
+            parents = [self.description.sites[name].variable for name in sorted(site.parents)]
+            expressions = [(x, x.type.ndim) for x in parents if x is not None]
+        else:
+            expressions = site.expressions
+        names = self._discrete_parents(site, [x for x, _ in expressions])
+        grid = self.grid(expressions, names, site.shape)
+        lengths = np.ones(site.size)
+        for rows, values in self.chunks(grid, names, _FIRST_BLOCK * site.size):
+            lengths = np.maximum(lengths, self._list_lengths(site, low, rows, values))
         self.cut_off.append(site.name)
-        return end
+        return low + lengths - 1
+
+    def _list_lengths(
+        self, site: Site, low: np.ndarray, rows: int, parents: NamedValues
+    ) -> np.ndarray:
+        """Count upwards until the probabilities add up to one, and have become negligible.
+
+        The sum proves that no second peak lies further out.
+        """
+        mass, lengths = np.zeros((rows, site.size)), np.ones(site.size)
+        start, width = 0, _FIRST_BLOCK
+        while True:
+            offsets = np.arange(start, start + width)
+            values = {
+                name: np.tile(x, (width,) + (1,) * (x.ndim - 1)) for name, x in parents.items()
+            }
+            own = np.repeat(low.astype(int) + offsets[:, None], rows, axis=0)
+            values[site.name] = own.reshape(-1, *site.shape)
+            density = site.log_density(self.description.evaluator(values))
+            logs = flatten(density, site.shape).reshape(width, rows, site.size)
+            mass += np.exp(logs).sum(axis=0)
+            matters = logs > self.description.log_tail
+            lengths = np.maximum(
+                lengths, ((offsets[:, None] + 2) * matters.any(axis=1)).max(axis=0)
+            )
+            # Invalid parameters rule out every value, so there the sum never reaches one.
+            incomplete = (mass < 1 - _ROUNDED_MASS) & np.isfinite(logs).any(axis=0)
+            if not (incomplete | matters[-1]).any():
+                return lengths
+            start += width
+            width = int(np.clip(limits.CHUNK // mass.size, _FIRST_BLOCK, start))
+            limits.require(start, limits.STATES, f"'{site.name}' has over {{}} plausible values")
+            limits.require(
+                start * mass.size,
+                limits.TABLE_ENTRIES,
+                f"the table of '{site.name}' has over {{}} entries",
+            )
 
     def _discrete_parents(self, site: Site, expressions: list[Variable]) -> frozenset[str]:
         names = self.description.parents(expressions)
@@ -132,7 +189,7 @@ class States:
         return names
 
     def site_grid(self, site: Site, names: frozenset[str]) -> Grid:
-        """For the site's log density."""
+        """The grid on which the site's log density is tabulated."""
         shape = site.batch_shape
         if site.family in (OTHER, POTENTIAL):
             shape = self.description.shape(site.parameters[0])
@@ -145,7 +202,11 @@ class States:
         shape: tuple[int, ...],
         site: Site | None = None,
     ) -> Grid:
-        """`expressions` pairs each with the number of its last axes that belong to one element."""
+        """The grid for an array of this shape, which is worked out from `expressions`.
+
+        Each comes with the number of its last axes that belong to one element. `names` are the
+        unknowns involved, and `site` is the one whose density this is for, if any.
+        """
         own = site.name if site is not None and site.free else None
         ids = sorted(variable for name in names for variable in self.ids(name))
         if len(ids) <= 1 or (len(ids) == len(names) and math.prod(shape) == 1):
@@ -221,6 +282,7 @@ class States:
 
 
 def _colour(scopes: list[tuple[int, ...]]) -> dict[int, int]:
+    """Greedy graph colouring: elements that share a scope get different colours."""
     if len(scopes) == 1:
         return {variable: colour for colour, variable in enumerate(scopes[0])}
     neighbours: dict[int, set[int]] = {}

@@ -308,9 +308,8 @@ class Weighted(Solution):
         conditional = Conditional(
             self.plan, {site.name: values[site.name] for site in self.plan.outer}
         )
-        if conditional.log_weight[0] == -np.inf:
-            return conditional.log_weight
-        return conditional.log_weight - self.log_evidence + conditional.log_density(values)
+        joint = conditional.log_weight - self.log_evidence + conditional.log_density(values)
+        return np.where(conditional.log_weight == -np.inf, -np.inf, joint)
 
     def expected_log_likelihood(self) -> float:
         """The slope of the log evidence as the likelihood is raised to a power."""

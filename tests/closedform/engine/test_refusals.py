@@ -66,7 +66,7 @@ REFUSED = {
     "'x' does not have a plain density": lambda: pm.Censored(
         "x", pm.Normal.dist(), lower=0, upper=None
     ),
-    "the data put 'n' beyond": lambda: pm.Normal("y", pm.Poisson("n", 2), 1, observed=500),
+    "the data put 'n' beyond": lambda: pm.Normal("y", pm.Poisson("n", 2), 0.01, observed=50_000),
 }
 
 TOO_LARGE = {
