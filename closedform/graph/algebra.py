@@ -8,6 +8,13 @@ from scipy import linalg, special
 # For each variable's name, its values at a number of points.
 type NamedValues = dict[str, np.ndarray]
 
+# An eigenvalue this far below zero, as a share of the largest, is only rounding.
+_ROUNDED_EIGENVALUE = 1e-8
+# Up to this many rows, a loop over the rows of a stack of systems beats a call to LAPACK for each.
+_SMALL_SYSTEM = 12
+# From here on, one term of Stirling's series is more accurate than a difference of log Gammas.
+_STIRLING_FROM = 1e5
+
 
 def align(value: np.ndarray, ndim: int) -> np.ndarray:
     """Pad `value` to `ndim` axes after the first, so that it broadcasts as its tensor would."""
@@ -72,10 +79,12 @@ def each_matrix(function: Callable[[np.ndarray], np.ndarray], matrices: np.ndarr
 
 
 def cholesky(matrices: np.ndarray) -> np.ndarray:
+    """The lower Cholesky factor of each matrix; NaN for one that is not positive definite."""
     return each_matrix(np.linalg.cholesky, matrices)
 
 
 def inverse(matrices: np.ndarray) -> np.ndarray:
+    """The inverse of each matrix; NaN for a singular one."""
     return each_matrix(np.linalg.inv, matrices)
 
 
@@ -85,7 +94,7 @@ def square_root(covariance: np.ndarray) -> np.ndarray:
     singular = np.isnan(root).any(axis=(-2, -1)) & np.isfinite(covariance).all(axis=(-2, -1))
     if singular.any():
         values, vectors = np.linalg.eigh(covariance[singular])
-        rounding = values > -1e-8 * np.abs(values).max(axis=-1, keepdims=True)
+        rounding = values > -_ROUNDED_EIGENVALUE * np.abs(values).max(axis=-1, keepdims=True)
         spread = np.where(rounding, np.sqrt(np.maximum(values, 0)), np.nan)
         root[singular] = vectors * spread[..., None, :]
     return root
@@ -95,7 +104,7 @@ def solve_lower(lower: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Solve stacks of lower-triangular systems."""
     size = lower.shape[-1]
     stack = np.broadcast_shapes(lower.shape[:-2], right.shape[:-2])
-    if size > 12 and np.prod(stack) < size**2 and np.all(diagonal(lower) != 0):
+    if size > _SMALL_SYSTEM and np.prod(stack) < size**2 and np.all(diagonal(lower) != 0):
         return linalg.solve_triangular(lower, right, lower=True, check_finite=False)
     # SciPy loops over the stack in Python; with many small systems, loop over the rows instead.
     solved = np.empty(stack + right.shape[-2:])
@@ -106,21 +115,27 @@ def solve_lower(lower: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def solve_upper(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Solve stacks of upper-triangular systems."""
     return solve_lower(upper[..., ::-1, ::-1], right[..., ::-1, :])[..., ::-1, :]
 
 
 def diagonal(matrices: np.ndarray) -> np.ndarray:
+    """The diagonal of each matrix."""
     return np.diagonal(matrices, axis1=-2, axis2=-1)
 
 
 def log_determinant(triangular: np.ndarray) -> np.ndarray:
+    """The log of the absolute determinant of each triangular matrix."""
     return np.log(np.abs(diagonal(triangular))).sum(axis=-1)
 
 
 def log_rising(start: np.ndarray, count: np.ndarray) -> np.ndarray:
-    """log Gamma(start + count) - log Gamma(start), without the cancellation at a huge start."""
+    """log Gamma(start + count) - log Gamma(start), the log of the rising factorial.
+
+    At a huge start the two terms cancel, so there Stirling's series gives their difference.
+    """
     plain = special.gammaln(start + count) - special.gammaln(start)
-    if not np.any(start > 1e5):
+    if not np.any(start > _STIRLING_FROM):
         return plain
     end = start + count
     stirling = (
@@ -128,4 +143,4 @@ def log_rising(start: np.ndarray, count: np.ndarray) -> np.ndarray:
         + count * (np.log(end) - 1)
         + (1 / end - 1 / start) / 12
     )
-    return np.where((start > 1e5) & (end > 1e4), stirling, plain)
+    return np.where((start > _STIRLING_FROM) & (end > _STIRLING_FROM / 10), stirling, plain)

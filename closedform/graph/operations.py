@@ -42,7 +42,8 @@ _ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
     "Clip": np.clip,
     "Reciprocal": lambda x: 1.0 / x,
     "Softplus": lambda x: np.logaddexp(0.0, x),
-    "Log1mexp": lambda x: np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+    # Each form is accurate on its own side of -log 2 (Maechler, 2012).
+    "Log1mexp": lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }
 
 
@@ -144,6 +145,7 @@ def positions_after(node: Apply, inputs: list[Any], count: int, report: Report) 
 
 @cache
 def _numpy_function(op: scalar.ScalarOp) -> Callable[..., np.ndarray]:
+    """The NumPy or SciPy function that does an elementwise operation on whole arrays."""
     if type(op).__name__ in _ELEMENTWISE:
         return _ELEMENTWISE[type(op).__name__]
     if specification := getattr(op, "nfunc_spec", None):
@@ -156,6 +158,7 @@ def _numpy_function(op: scalar.ScalarOp) -> Callable[..., np.ndarray]:
 @perform.register(Elemwise)
 @perform.register(scalar.ScalarOp)
 def _elementwise(op: Any, node: Apply, inputs: list[Any], report: Report) -> Any:
+    """Apply a scalar operation. Whole numbers too large for 64 bits come back as floats."""
     if len(node.outputs) > 1:
         return perform.dispatch(object)(op, node, inputs, report)
     dtype = node.outputs[0].type.dtype
@@ -178,6 +181,7 @@ for _unchanged in UNCHANGED:
 
 @perform.register
 def _check(op: CheckAndRaise, node: Apply, inputs: list[Any], report: Report) -> Any:
+    """An invalid parameter gives minus infinity, as in PyMC; any other failed check is reported."""
     value, *conditions = inputs
     holds = reduce(np.logical_and, conditions).astype(bool)
     if isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf:
@@ -292,6 +296,7 @@ def index_entries(op: Any, indices: list[np.ndarray]) -> tuple[list[Any], int]:
 
 
 def _take(op: Any, x: np.ndarray, indices: list[np.ndarray], report: Report) -> np.ndarray:
+    """Index each point's array. An index out of range is reported, and its result means nothing."""
     entries, start = index_entries(op, indices)
     ndim = max((entry.ndim - 1 for entry in entries if not isinstance(entry, slice)), default=0)
     for axis, entry in enumerate(entries):
@@ -312,6 +317,7 @@ def _index(op: Any, node: Apply, inputs: list[Any], report: Report) -> Any:
 
 
 def _write(op: Any, node: Apply, inputs: list[Any], report: Report) -> Any:
+    """`set_subtensor` and `inc_subtensor`: a copy of the array with some elements changed."""
     x, new, *indices = inputs
     positions = _take(op, np.arange(x[0].size).reshape(1, *x.shape[1:]), indices, report)
     points = max(len(x), len(new), len(positions))
