@@ -16,6 +16,12 @@ from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Apply, Constant, Variable, equal_computations
 from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.rewriting.basic import (
+    PatternNodeRewriter,
+    SequentialGraphRewriter,
+    node_rewriter,
+    out2in,
+)
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 
@@ -265,8 +271,31 @@ def _optimised(inputs: list[Variable], output: Variable) -> Template:
     return Template(list(graph.inputs), list(graph.outputs))
 
 
+@node_rewriter([pt.le])
+def _sigmoid_is_at_most_one(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
+    """The check that a probability is at most 1 need not work out a sigmoid: only NaN fails it."""
+    p, limit = node.inputs
+    if p.owner is None or scalar_name(p.owner.op) != "Sigmoid" or not isinstance(limit, Constant):
+        return None
+    return [~pt.isnan(p.owner.inputs[0])] if limit.data.size == 1 and limit.data >= 1 else None
+
+
 @cache
 def _rewriter() -> Any:
     """PyTensor's usual rewrites, without those that only suit compiled code."""
-    mode = Mode("py", "fast_run").excluding("fusion", "inplace", "cxx_only", "BlasOpt")
-    return mode.optimizer
+    for_compilers = (
+        "fusion",
+        "inplace",
+        "cxx_only",
+        "BlasOpt",
+        "local_useless_unbatched_blockwise",
+    )
+    usual = Mode("py", "fast_run").excluding(*for_compilers).optimizer
+    # NumPy works out both branches of a switch, so what they share is taken outside it.
+    savings = [
+        PatternNodeRewriter((pt.switch, "c", (f, "a"), (f, "b")), (f, (pt.switch, "c", "a", "b")))
+        for f in (pt.neg, pt.softplus)
+    ]
+    return SequentialGraphRewriter(
+        usual, out2in(*savings), out2in(*savings, _sigmoid_is_at_most_one)
+    )

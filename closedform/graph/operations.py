@@ -32,6 +32,19 @@ INDEXING = (subtensor.Subtensor, subtensor.AdvancedSubtensor)
 WRITING = (subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor)
 UNCHANGED = (ViewOp, DeepCopyOp, SpecifyShape, basic.ScalarFromTensor, basic.TensorFromScalar)
 
+
+def _switch(condition: np.ndarray, yes: np.ndarray, no: np.ndarray) -> np.ndarray:
+    """`np.where`, without the pass over the branches if one of them is taken throughout.
+
+    That is the usual case for a density's checks of its value and its parameters.
+    """
+    taken = np.count_nonzero(condition)
+    branch = yes if taken else no
+    if taken in (0, condition.size) and branch.shape == np.broadcast(condition, yes, no).shape:
+        return branch
+    return np.where(condition, yes, no)
+
+
 _WIDE = {"f": np.float64, "i": np.int64, "u": np.int64}
 _ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
     "Add": lambda *terms: reduce(np.add, terms),
@@ -41,7 +54,8 @@ _ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
     "Second": lambda like, x: np.broadcast_arrays(like, x)[1],
     "Clip": np.clip,
     "Reciprocal": lambda x: 1.0 / x,
-    "Softplus": lambda x: np.logaddexp(0.0, x),
+    "Softplus": lambda x: np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x))),
+    "Switch": _switch,
     # Each form is accurate on its own side of -log 2 (Maechler, 2012).
     "Log1mexp": lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }
