@@ -4,7 +4,7 @@ UV := $(shell command -v uv || echo .tools/bin/uv)
 # With pyenv's other Pythons last on the PATH, uv finds 3.12+ where python3 is older.
 PYENV_PYTHONS := $(shell ls -d "$$(pyenv root 2>/dev/null)"/versions/3.*/bin 2>/dev/null | tr '\n' :)
 
-.PHONY: demo test lint docs bench calibrate
+.PHONY: demo test lint docs bench calibrate fuzz
 
 demo: .venv/.dev
 	$(BIN)/bayes-gallery run coin-choice beta-binomial dirichlet-multinomial poisson-rate gaussian-mixture
@@ -30,6 +30,15 @@ bench: .venv/.bench
 
 calibrate: .venv/.dev
 	$(BIN)/python -m benchmarks.calibrate
+
+# Each program is written from its seed, so another SEED gives other programs.
+SEED ?= 0
+JOBS ?= 2
+FUZZ = $(BIN)/python -m fuzz --first-seed $(SEED) --jobs $(JOBS)
+fuzz: .venv/.dev
+	@status=0; for run in exact:5000 sample:300 estimates:300 verdict:300 evidence:100; do \
+		echo "== $${run%:*}"; $(FUZZ) --route $${run%:*} --count $${run#*:} || status=1; \
+	done; exit $$status
 
 .tools/bin/uv:
 	python3 -m venv .tools

@@ -46,6 +46,35 @@ class Audit:
         """
         return self._joint(values, _points(values))[0]
 
+    def log_factors(self, point: Point) -> dict[str, float]:
+        """By name, each term of the joint log density at one point, which has no axis of points.
+
+        A term is minus infinity where PyMC cannot evaluate it.
+        """
+        terms = {}
+        for factor in self._factors(point):
+            try:
+                terms[factor.name] = float(np.sum(factor(point), dtype=float))
+            except InvalidModel:
+                terms[factor.name] = -np.inf
+        return terms
+
+    def deterministics(self, point: Point) -> dict[str, np.ndarray]:
+        """By name, each Deterministic at one point, except any that makes a draw of its own."""
+        values = {}
+        for name in self._snapshot.deterministics:
+            expression = self._snapshot.deterministic(name)
+            if not expression.is_random:
+                try:
+                    values[name] = expression(point)
+                except Rejected as error:
+                    raise cannot_evaluate(name, error) from error
+        return values
+
+    def data(self) -> dict[str, np.ndarray]:
+        """By name, the data of each observed variable."""
+        return {name: self._snapshot.data(name) for name in self._snapshot.observed}
+
     def check_posterior(
         self,
         values: Values,

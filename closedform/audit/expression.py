@@ -4,7 +4,7 @@ The rewrites are the slow part. So a graph is split into its form and its number
 rewritten once: the thousand factors of a model built in a loop share a few forms.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -15,9 +15,11 @@ from pytensor.conditional.op import IfElse
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import HasInnerGraph, Op
+from pytensor.graph.rewriting.basic import MergeOptimizer, SequentialGraphRewriter, out2in
 from pytensor.graph.traversal import toposort
 from pytensor.graph.type import Type
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.rewriting.math import local_exp_over_1_plus_exp
 
 from closedform.audit.operations import IntegerOverflow, run
 from closedform.audit.widening import widened
@@ -195,17 +197,19 @@ def _split(graph: Variable) -> tuple[tuple[_Step, ...], int, list[Variable]]:
     """The graph's form, the position of its result in the form, and the leaves taken out of it."""
     steps: list[_Step] = []
     leaves: list[Variable] = []
-    positions: dict[Variable, int] = {}
+    positions: dict[Hashable, int] = {}
 
     def position(variable: Variable) -> int:
-        if variable not in positions:
-            positions[variable] = len(positions)
+        # Equal constants are one leaf, so that rewrites see the x of exp(x) / (1 + exp(x)) twice.
+        key = variable.signature() if isinstance(variable, Constant) else variable
+        if key not in positions:
+            positions[key] = len(positions)
             if _is_part_of_form(variable):
-                steps.append(_Step((variable.type,), constant=variable.signature()))
+                steps.append(_Step((variable.type,), constant=key))
             else:
                 steps.append(_Step((variable.type,)))
                 leaves.append(variable)
-        return positions[variable]
+        return positions[key]
 
     for node in toposort([graph]):
         operands = tuple(position(x) for x in node.inputs)
@@ -247,4 +251,9 @@ def _schedule(form: tuple[_Step, ...], result: int, stabilised: bool) -> _Schedu
 def _rewriter() -> Any:
     """PyMC's rewrites for a compiled density, without those that only serve a compiler."""
     mode = Mode("py", "fast_run").including("local_check_parameter_to_ninf_switch")
-    return mode.excluding("fusion", "inplace", "cxx_only", "BlasOpt").optimizer
+    return SequentialGraphRewriter(
+        # PyMC looks for a hand-written logistic function before anything can rearrange it.
+        MergeOptimizer(),
+        out2in(local_exp_over_1_plus_exp),
+        mode.excluding("fusion", "inplace", "cxx_only", "BlasOpt").optimizer,
+    )

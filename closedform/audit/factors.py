@@ -66,6 +66,7 @@ class Snapshot:
         self.free = [rv.name for rv in model.free_RVs]
         self.observed = [rv.name for rv in model.observed_RVs]
         self.potentials = [x.name for x in model.potentials]
+        self.deterministics = [x.name for x in model.deterministics]
         self._variables = {x.name: x for x in model.basic_RVs}
         self._expressions = {x.name: x for x in model.potentials + model.deterministics}
         self._observations = {rv.name: model.rvs_to_values[rv] for rv in model.observed_RVs}
@@ -78,6 +79,7 @@ class Snapshot:
         self._symbols: dict[Variable, Variable] = {}
         self._names: dict[Variable, str] = {}
         self._factors: dict[str, Factor] = {}
+        self._deterministics: dict[tuple[str, bool], Expression] = {}
 
     def factors(self, names: Iterable[str]) -> list[Factor]:
         """The factors of these variables and Potentials."""
@@ -89,7 +91,14 @@ class Snapshot:
 
     def deterministic(self, name: str, stabilised: bool = True) -> Expression:
         """A Deterministic as a function of the free variables."""
-        return self._expression(self._cut(self._expressions[name]), stabilised)
+        if (name, stabilised) not in self._deterministics:
+            graph = self._cut(self._expressions[name])
+            self._deterministics[name, stabilised] = self._expression(graph, stabilised)
+        return self._deterministics[name, stabilised]
+
+    def data(self, name: str) -> np.ndarray:
+        """The data of an observed variable."""
+        return self._data[self._stand_ins()[self._variables[name]]]
 
     def draw(self, name: str) -> Expression:
         """PyMC's random draw of a variable, as a function of its parents."""
@@ -145,7 +154,7 @@ class Snapshot:
             raise cannot_evaluate(name, Rejected(str(error))) from error
         for part, term in zip(parts, terms, strict=True):
             is_whole_data = len(parts) == 1 and part.name in self._observations
-            shape = self._data[symbols[part]].shape if is_whole_data else None
+            shape = self.data(part.name).shape if is_whole_data else None
             self._factors[part.name] = self._factor(part.name, term, shape)
 
     def _factor(self, name: str, term: Variable, shape: tuple[int, ...] | None = None) -> Factor:

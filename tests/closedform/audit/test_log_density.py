@@ -27,6 +27,19 @@ def test_priors_data_and_potentials_are_summed_and_a_leaf_may_be_left_out():
     assert log_density(model, p=[*p, 1.5]) == pytest.approx([*right, -np.inf], rel=1e-12)
 
 
+def test_the_parts_of_a_model_at_one_point():
+    with pm.Model() as model:
+        k = pm.DiscreteUniform("k", 0, 2)
+        pm.Poisson("y", pt.as_tensor([1.0, 3.0])[k], observed=[2, 0])
+        pm.Deterministic("twice", 2 * k)
+    audit = Audit(model)
+    right = {"k": -np.log(3), "y": stats.poisson.logpmf([2, 0], 3).sum()}
+    assert audit.log_factors({"k": 1}) == pytest.approx(right)
+    assert audit.log_factors({"k": 2})["y"] == -np.inf
+    assert audit.deterministics({"k": 2}) == {"twice": 4}
+    assert audit.data()["y"].tolist() == [2, 0]
+
+
 def test_an_observed_parent_takes_its_data():
     with pm.Model() as model:
         pm.Normal("z", pm.Normal("x", 0, 3, observed=4.0), 1)
@@ -45,16 +58,16 @@ def test_data_are_those_held_when_the_audit_was_made():
 @pytest.mark.parametrize(
     "link",
     [
-        lambda x: 1 / (1 + pt.exp(-x)),
-        lambda x: pt.exp(x) / (1 + pt.exp(x)),
-        lambda x: 1.0 / (pt.exp(-x) + 1.0),
-        pm.math.invlogit,
+        lambda b, x: 1 / (1 + pt.exp(-b * x)),
+        lambda b, x: pt.exp(b * x) / (1 + pt.exp(b * x)),
+        lambda b, x: 1.0 / (pt.exp(-(b * x)) + 1.0),
+        lambda b, x: pm.math.invlogit(b * x),
     ],
 )
 def test_a_hand_written_link_is_stabilised(link):
     x, y = np.array([60.0, -400, 1]), np.array([0, 1, 1])
     with pm.Model() as model:
-        pm.Bernoulli("y", link(pm.Flat("b") * x), observed=y)
+        pm.Bernoulli("y", link(pm.Flat("b"), x), observed=y)
     right = special.log_expit((2 * y - 1) * 2 * x).sum()
     assert log_density(model, b=[2.0]) == pytest.approx([right])
 
