@@ -38,6 +38,10 @@ class InvalidModel(NoClosedForm, ValueError):
         super().__init__(reason, advice)
 
 
+class ImproperPosterior(InvalidModel):
+    """The model's density does not integrate to anything finite, so there is no posterior."""
+
+
 class AuditFailed(NoClosedForm):
     """A result of ours contradicts PyMC's own evaluation of the model, so it is withheld."""
 

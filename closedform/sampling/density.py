@@ -1,38 +1,58 @@
 """A model as one term of log density per variable, with its numbers taken out as inputs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.custom import CustomDistRV
-from pymc.distributions.transforms import _default_transform
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
-from pymc.logprob.rewriting import logprob_rewrites_basic_query, logprob_rewrites_db
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import HasInnerGraph
-from pytensor.graph.traversal import ancestors, apply_ancestors
+from pytensor.graph.traversal import ancestors, apply_ancestors, toposort
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
-from closedform.sampling.points import Points, Values, batches, dependents, gather, substitute
+from closedform.audit import Audit
+from closedform.errors import ImproperPosterior, InvalidModel, NoClosedForm
+from closedform.graph.algebra import align, total
+from closedform.graph.evaluation import ShapeEvaluator, is_random
+from closedform.graph.guard import keeps_support
+from closedform.graph.reader import require_valid_shapes
+from closedform.graph.shapes import sets_length
+from closedform.graph.support import support
+from closedform.graph.symbolic import Blank, Ragged
+from closedform.sampling.intended import intended_model
+from closedform.sampling.intervals import Interval
+from closedform.sampling.points import (
+    Points,
+    Unsupported,
+    Values,
+    batches,
+    dependents,
+    gather,
+    substitute,
+)
 
 type Draws = dict[str, np.ndarray]
 
-
-class ImproperPosterior(ValueError):
-    """The density does not integrate to anything finite."""
+INDEX_ADVICE = "Indices count from 0: check the range of the variable that is used as one."
 
 
 class Density:
-    """The model's graph, cut at its variables.
+    """The model's graph, cut at its variables. Raises `InvalidModel` if PyMC rejects its shapes.
 
     Attributes
     ----------
+    model
+        A copy of the user's model on which PyMC computes what was written: see `intended_model`.
+    audit
+        PyMC's own opinion of the user's model.
     symbols
         For each free or observed variable, the input that stands for its value.
     variables
@@ -47,10 +67,16 @@ class Density:
     """
 
     def __init__(self, model: pm.Model) -> None:
-        self.model = model
+        if not all(isinstance(rv.type, pt.TensorType) for rv in model.basic_RVs):
+            raise Unsupported("its variables come from pymc.dims")
+        require_valid_shapes(model)
+        self.audit = Audit(model)
+        self.model = model = intended_model(model)
         self.constants: Values = {}
         self.observed = [rv.name for rv in model.observed_RVs]
         self.symbols = {rv.name: rv.type(rv.name) for rv in model.basic_RVs}
+        self.unknowns = [self.symbols[rv.name] for rv in model.free_RVs]
+        self._ragged: dict[Variable, bool] = {}
         memo = {rv: self.symbols[rv.name] for rv in model.basic_RVs}
         for rv in model.observed_RVs:
             self.constants[memo[rv]] = self.at({})(model.rvs_to_values[rv])
@@ -66,6 +92,7 @@ class Density:
         self.informed, self.forward = self._split()
 
     def _lift_parameters(self, memo: dict[Variable, Variable]) -> None:
+        """Replace each parameter that follows no random variable by an input with its value."""
         roots = self.model.basic_RVs
         nodes = [node for node in apply_ancestors(roots) if isinstance(node.op, RandomVariable)]
         random = dependents(
@@ -90,7 +117,8 @@ class Density:
             if rv not in needed and is_flat(rv.owner):
                 raise ImproperPosterior(
                     f"'{rv.name}' has a flat prior and no data bear on it, so there is no "
-                    "posterior. Give it a proper prior."
+                    "posterior",
+                    "Give it a proper prior.",
                 )
             if rv in needed or not self.follows_prior(rv.name):
                 informed.insert(0, rv.name)
@@ -105,17 +133,30 @@ class Density:
         self.constants[symbol] = np.asarray(value)[None]
         return symbol
 
-    def at(self, values: Mapping[str, np.ndarray], count: int = 1) -> Points:
-        """An evaluator for these values of the free variables, each with a leading axis."""
-        return Points(self.constants, self.by_symbol(values), count)
-
     def by_symbol(self, values: Mapping[str, np.ndarray]) -> Values:
+        """The same values, under the variables' symbols in place of their names."""
         return {self.symbols[name]: value for name, value in values.items()}
+
+    def at(
+        self, values: Draws, count: int = 1, generator: np.random.Generator | None = None
+    ) -> Points:
+        """An evaluator for these values of the free variables, each with a leading axis."""
+        return Points(self.constants, self.by_symbol(values), count, generator)
+
+    def batches(
+        self, values: Draws, count: int, generator: np.random.Generator | None = None
+    ) -> Iterator[Points]:
+        """The same for many points: an evaluator for each batch that fits in memory."""
+        return batches(self.constants, self.by_symbol(values), count, generator)
+
+    def symbolic(self, values: Mapping[str, Any]) -> ShapeEvaluator:
+        """An evaluator for stand-ins of the free variables, such as intervals. It never draws."""
+        return _QuietEvaluator({self.symbols[x]: x for x in values}, self.constants, values)
 
     def involved(self, expression: Variable) -> list[str]:
         """The free variables that an expression is a function of."""
         above = set(ancestors([expression]))
-        return [rv.name for rv in self.model.free_RVs if self.symbols[rv.name] in above]
+        return [symbol.name for symbol in self.unknowns if symbol in above]
 
     def initial(self, *, transformed: bool = False, jittered: int = 0) -> Draws:
         """PyMC's starting point for the informed variables, or so many jittered copies of it."""
@@ -132,29 +173,98 @@ class Density:
             [points], lambda at: dict(zip(self.informed, map(at, expressions), strict=True))
         )
 
+    @cached_property
+    def start(self) -> Draws:
+        """PyMC's starting point for the informed variables. Do not write to it."""
+        return self.initial()
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each informed variable, which `require_valid_shapes` has proved constant."""
+        return {name: value.shape[1:] for name, value in self.start.items()}
+
+    def shape(self, expression: Variable) -> tuple[int, ...]:
+        """The shape of an expression in the informed variables."""
+        return self.symbolic({x: Blank(shape) for x, shape in self.shapes.items()}).shape(
+            expression
+        )
+
+    def is_ragged(self, expression: Variable) -> bool:
+        """Whether an array in the expression may change its length, as `dice[dice > 3]` does."""
+        if expression not in self._ragged:
+            varying = dependents([expression], self.unknowns)
+            self._ragged[expression] = any(
+                sets_length(node, [i for i, x in enumerate(node.inputs) if x in varying])
+                for node in toposort([expression])
+                if not is_random(node)
+            )
+        return self._ragged[expression]
+
+    @cached_property
+    def ranges(self) -> dict[str, Interval]:
+        """For each informed variable, an interval that holds it whatever its parents are."""
+        found: dict[str, Interval] = {}
+        for name in self.informed:
+            found[name] = self.range_of(name, found)
+        return found
+
+    def range_of(self, name: str, parents: Mapping[str, Interval]) -> Interval:
+        """An interval that holds a variable while its parents are within theirs."""
+        evaluate = self.symbolic(parents)
+        lower, upper = (evaluate(pt.as_tensor(end)) for end in support(self.variables[name]))
+        low, high = Interval.of(lower).spread(self.shapes[name]).low, Interval.of(upper).high
+        if not self.is_discrete(name):
+            # A continuous variable is never exactly at an end, so a scale is known to be positive.
+            low = np.where(np.isfinite(low), np.nextafter(low, np.inf), low)
+        return Interval.between(low, align(high, low.ndim - 1))
+
+    @cached_property
+    def bounds(self) -> ShapeEvaluator:
+        """An evaluator that bounds an expression over all values of the informed variables."""
+        return self.symbolic(self.ranges)
+
+    def log_ceiling(self, name: str, ranges: Mapping[str, Any]) -> np.ndarray:
+        """An upper bound on each element of a term, with the unknowns in these ranges."""
+        high = Interval.of(self.symbolic(ranges)(self.terms[name])).high
+        return np.minimum(high, 0) if self.is_probability(name) else high
+
     def is_discrete(self, name: str) -> bool:
+        """Whether the variable takes whole numbers."""
         return not self.symbols[name].dtype.startswith("float")
+
+    def is_probability(self, name: str) -> bool:
+        """Whether a term is known to be the log of a probability, and so at most zero."""
+        return name in self.symbols and self.is_discrete(name) and _can_draw(self.variables[name])
 
     def has_default_transform(self, name: str) -> bool:
         """False where a transform such as `ordered` may cut down the variable's support."""
-        rv = self.model[name]
-        transform, default = self.model.rvs_to_transforms[rv], _default_transform(rv.owner.op, rv)
-        if transform is None or transform is default:
-            return True
-        # Two interval transforms can differ in their bounds, and two chains in their links.
-        bounds = [getattr(getattr(t, "args_fn", None), "__code__", 0) for t in (transform, default)]
-        chained = hasattr(transform, "transform_list")
-        return type(transform) is type(default) and bounds[0] is bounds[1] and not chained
+        return keeps_support(self.model, self.model[name])
 
     def follows_prior(self, name: str) -> bool:
         """Whether a draw from the variable's own distribution is a draw from its term."""
-        shared = len(self._siblings(name)) > 1
-        return not shared and self.has_default_transform(name) and _can_draw(self.variables[name])
+        variable = self.variables[name]
+        alone = is_random(variable.owner) and len(self._siblings(name)) == 1
+        return alone and self.has_default_transform(name) and _can_draw(variable)
 
     def _siblings(self, name: str) -> list[str]:
         """The observed and the missing part of one vector come from one node."""
         node = self.variables[name].owner
         return [other for other, variable in self.variables.items() if variable.owner is node]
+
+    def log_terms(self, name: str) -> dict[str, Variable]:
+        """PyMC's log density of a variable, and of any other that comes from the same node."""
+        names = self._siblings(name)
+        try:
+            logps = conditional_logp({self.variables[x]: self.symbols[x] for x in names})
+        except RuntimeError as error:
+            advice = "Give its distribution a logp, or leave it unobserved."
+            if not is_random(self.variables[name].owner):
+                advice = (
+                    "To condition on a whole number that is worked out from other variables, "
+                    f"write pm.DiracDelta({name!r}, expression, observed=value)."
+                )
+            raise InvalidModel(f"PyMC gives no log density for '{name}'", advice) from error
+        return {x: logps[self.symbols[x]] for x in names}
 
     @cached_property
     def terms(self) -> dict[str, Variable]:
@@ -162,45 +272,77 @@ class Density:
         terms: dict[str, Variable] = {}
         for name in self.informed + self.observed:
             if name not in terms:
-                names = self._siblings(name)
-                logps = log_terms({self.variables[x]: self.symbols[x] for x in names})
-                terms.update((x, logps[self.symbols[x]]) for x in names)
-        return terms | self.potentials
+                terms |= self.log_terms(name)
+        return terms | {
+            name: term.sum() if self.is_ragged(term) else term
+            for name, term in self.potentials.items()
+        }
 
     def log_density(self, points: Points, names: Iterable[str] | None = None) -> np.ndarray:
         """The sum of the named terms (by default all) at each point."""
-        total = np.zeros(points.count)
-        for name in self.terms if names is None else names:
-            value = points(self.terms[name])
-            total += value.reshape(len(value), -1).sum(axis=1)
-        return total
+        chosen = self.terms if names is None else names
+        with np.errstate(invalid="ignore"):
+            return sum((total(points(self.terms[x])) for x in chosen), np.zeros(points.count))
 
     def draw(self, points: Points, names: Iterable[str]) -> Draws:
-        """Draw these variables in turn, each given its parents."""
+        """Draw these variables in turn, each given its parents.
+
+        Raises `Unsupported` if a parameter is invalid. PyMC gives such states no density, which
+        makes the variable inform its parents.
+        """
         drawn = {}
         for name in names:
-            drawn[name] = points.known[self.symbols[name]] = points(self.variables[name])
+            try:
+                drawn[name] = points.known[self.symbols[name]] = points(self.variables[name])
+            except ValueError as error:
+                if isinstance(error, NoClosedForm):
+                    raise
+                raise Unsupported(f"{name} cannot be simulated: {error}") from error
         return drawn
 
     def complete(self, values: Draws, count: int, generator: np.random.Generator) -> Draws:
         """All free variables and Deterministics, given draws of the informed variables."""
 
         def rest(points: Points) -> Draws:
-            drawn = self.draw(points, self.forward)
-            return drawn | {name: points(x) for name, x in self.deterministics.items()}
+            found = {}
+            for name in self.forward:
+                found |= self.draw(points, [name])
+                _require_sound(name, points)
+            for name, expression in self.deterministics.items():
+                found[name] = points(expression)
+                _require_sound(name, points)
+            for name, value in found.items():
+                shape = None if isinstance(value, Ragged) else value.shape[1:]
+                if shape is None or lengths.setdefault(name, shape) != shape:
+                    raise InvalidModel(
+                        f"the length of '{name}' changes from draw to draw, so it cannot be stored",
+                        "Keep its shape fixed, and select with pm.math.switch.",
+                    )
+            return found
 
-        parts = batches(self.constants, self.by_symbol(values), count, generator)
-        return values | gather(parts, rest)
+        lengths: dict[str, tuple[int, ...]] = {}
+        return values | gather(self.batches(values, count, generator), rest)
 
 
-def log_terms(values: dict[Variable, Variable]) -> dict[Variable, Variable]:
-    """PyMC's graph of each random variable's log density, by the variable that holds its value."""
-    # In PyMC 6.5 this rewrite gives a wrong density to an MvNormal with a stack of precisions.
-    query = logprob_rewrites_basic_query.excluding("mv_normal_to_precision_mv_normal")
-    return conditional_logp(values, ir_rewriter=logprob_rewrites_db.query(query))
+class _QuietEvaluator(ShapeEvaluator):
+    """Like PyTensor, it takes log(0) without a warning."""
+
+    def __call__(self, target: Variable) -> Any:
+        with np.errstate(all="ignore"):
+            return super().__call__(target)
+
+
+def _require_sound(name: str, points: Points) -> None:
+    if points.broken.any():
+        raise InvalidModel(
+            f"'{name}' cannot be worked out at some draws: an index is out of range, or an "
+            "assertion fails",
+            INDEX_ADVICE,
+        )
 
 
 def is_flat(node: Apply) -> bool:
+    """Whether the node is a `pm.Flat` or a `pm.HalfFlat`."""
     return isinstance(node.op, FlatRV | HalfFlatRV)
 
 
@@ -209,6 +351,7 @@ def _can_draw(variable: Variable) -> bool:
 
 
 def _can_run(node: Apply) -> bool:
+    """Whether the evaluator can run the node, and PyMC vouches that its draws fit its density."""
     op = node.op
     if isinstance(op, RandomVariable):
         known = type(op).__module__.startswith(("pymc.", "pytensor."))

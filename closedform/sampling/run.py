@@ -2,7 +2,6 @@
 
 import logging
 import warnings
-from collections.abc import Callable
 from math import ceil
 from numbers import Integral, Real
 
@@ -10,11 +9,11 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from closedform.errors import ImpossibleData
-from closedform.sampling.density import Density, ImproperPosterior
+from closedform.errors import ImpossibleData, InvalidModel
+from closedform.sampling.density import Density
 from closedform.sampling.diagnostics import MIN_DRAWS
-from closedform.sampling.discrete.independent import by_counting, by_summing
-from closedform.sampling.discrete.supports import OutOfReach, Support, supports
+from closedform.sampling.discrete.independent import sample_discrete
+from closedform.sampling.discrete.windows import within_windows
 from closedform.sampling.fallback import sample_by_pymc
 from closedform.sampling.nuts.run import sample_by_nuts
 from closedform.sampling.points import Unsupported
@@ -87,7 +86,7 @@ def sample(
     request = _request(draws, chains, min_ess, random_seed, progressbar)
     try:
         result = _sample_rewritten(model, request)
-    except (ImpossibleData, ImproperPosterior):
+    except (ImpossibleData, InvalidModel):
         raise
     except Exception as error:
         # Any graph can be handed in, and PyMC takes those that no rewrite here can.
@@ -129,38 +128,13 @@ def _sample_rewritten(model: pm.Model, request: Request) -> Result:
             raise ImpossibleData("The observed data have probability zero under the model.")
         result = Result({}, "independent, simulated from the prior")
     elif all(map(density.is_discrete, density.informed)):
-        result = _sample_discrete(density, request)
+        result = sample_discrete(density, request)
     else:
-        result = _within_reach(density, lambda found: sample_by_nuts(density, found, request))
+        result = within_windows(
+            density, lambda found: sample_by_nuts(density, found, request), request.generator
+        )
     result.values = density.complete(result.values, request.count, request.generator)
     return result
-
-
-def _sample_discrete(density: Density, request: Request) -> Result:
-    try:
-        return by_counting(density, request)
-    except Unsupported:
-        logger.debug("Summing instead of counting", exc_info=True)
-    try:
-        return _within_reach(density, lambda found: by_summing(density, found, request))
-    except Unsupported:
-        return by_counting(density, request, last_resort=True)
-
-
-def _within_reach(density: Density, attempt: Callable[[dict[str, Support]], Result]) -> Result:
-    """Widen the windows on unbounded discrete variables until the draws stay clear of the edges."""
-    if not any(map(density.is_discrete, density.informed)):
-        return attempt({})
-    start = density.initial()
-    for reach in (4**power for power in range(10)):
-        found = supports(density, start, reach)
-        try:
-            result = attempt(found)
-        except OutOfReach:
-            continue
-        if all(support.contains(result.values[name]) for name, support in found.items()):
-            return result
-    raise Unsupported("an unbounded discrete variable has too long a tail")
 
 
 def _report(result: Result, request: Request) -> None:

@@ -1,77 +1,92 @@
 """Independent draws for a model whose informed variables are all discrete."""
 
+import logging
+
 import numpy as np
 
-from closedform.audit import Audit
 from closedform.errors import ImpossibleData
+from closedform.graph.algebra import total
 from closedform.sampling.density import Density, Draws
+from closedform.sampling.discrete.reachability import IndexCheck
 from closedform.sampling.discrete.summation import Summation
-from closedform.sampling.discrete.supports import OutOfReach, Support
-from closedform.sampling.points import Unsupported, batches
+from closedform.sampling.discrete.supports import supports
+from closedform.sampling.discrete.windows import sufficient_reach
+from closedform.sampling.points import Unsupported
 from closedform.sampling.request import Request, Result
 
-# Bounds on the numbers worked out: while there is still summing to try, and as a last resort.
+# Bounds on the numbers worked out by simulation: while there is still summing to try (under a
+# second), and as a last resort (under a minute).
 QUICK_WORK = 3e7
 MAX_WORK = 2e9
-MAX_CELLS = 20_000_000
+# Simulation is given up as if it had kept this many more runs, so that bad luck does not end it.
+BENEFIT_OF_DOUBT = 5
+# How many draws, and as many other states, are held against PyMC's own density.
+AUDITED = 4
+
+logger = logging.getLogger("closedform.sampling")
 
 
-def by_counting(density: Density, request: Request, *, last_resort: bool = False) -> Result:
+def sample_discrete(density: Density, request: Request) -> Result:
+    """Simulate and count if that is quick, or else sum out. `Unsupported` if neither works."""
+    indices = IndexCheck(density)
+    evidence = [*density.observed, *density.potentials]
+    if not indices.doubtful and all(map(density.is_probability, evidence)):
+        try:
+            return by_counting(density, request, QUICK_WORK, indices)
+        except Unsupported:
+            logger.debug("Summing instead of counting", exc_info=True)
+    try:
+        return by_summing(density, request, indices)
+    except Unsupported:
+        return by_counting(density, request, MAX_WORK, indices)
+
+
+def by_counting(density: Density, request: Request, budget: float, indices: IndexCheck) -> Result:
     """Simulate the model, and keep each run with the probability that it gives the data.
 
-    Where the data have a density, or are too rare, the last resort keeps a run in proportion to
-    its likelihood, with the highest one met as certainty.
+    This is rejection sampling. Where the data have a density, a run is kept with the ratio of its
+    likelihood to a bound on the likelihood that is proved from the graph.
     """
     evidence = [*density.observed, *density.potentials]
-    is_probability = not density.potentials and all(map(density.is_discrete, density.observed))
-    if not all(map(density.follows_prior, density.informed)) or not (is_probability or last_resort):
-        raise Unsupported("the data cannot be simulated and counted")
-    budget = MAX_WORK if last_resort else QUICK_WORK
-    # A run is kept while its score is above the bound. The bound can only rise.
-    bound, work = -np.inf if last_resort else 0.0, 0
+    if not all(map(density.follows_prior, density.informed)):
+        raise Unsupported("the prior cannot be simulated")
+    ceiling = sum(total(density.log_ceiling(name, density.ranges))[0] for name in evidence)
+    if not np.isfinite(ceiling):
+        raise Unsupported("the likelihood has no known bound")
     kept: list[Draws] = []
-    scores = np.zeros(0)
-    for points in batches(density.constants, {}, 2**62, request.generator):
+    found = work = 0
+    for points in density.batches({}, 2**62, request.generator):
         values = density.draw(points, density.informed)
-        likelihood = np.nan_to_num(
-            density.log_density(points, evidence), nan=-np.inf, neginf=-np.inf
-        )
-        bound = max(bound, likelihood.max())
-        score = likelihood + request.generator.exponential(size=points.count)
-        kept.append({name: x[score > bound] for name, x in values.items()})
-        scores = np.append(scores, score[score > bound])
-        work += points.cells
-        found = np.count_nonzero(scores > bound)
+        indices.at(points)
+        log_uniform = -request.generator.exponential(size=points.count)
+        keep = log_uniform < density.log_density(points, evidence) - ceiling
+        if np.any(keep & points.broken):
+            raise Unsupported("an operation fails at a run that gives the data")
+        kept.append({name: x[keep] for name, x in values.items()})
+        found, work = found + np.count_nonzero(keep), work + points.cells
         if found >= request.count:
             break
-        if work * request.count > budget * (found + 5):
+        if work / (found + BENEFIT_OF_DOUBT) * request.count > budget:
             raise Unsupported("the data are too rare to simulate and count")
-    chosen = np.flatnonzero(scores > bound)[: request.count]
-    values = {name: np.concatenate([part[name] for part in kept])[chosen] for name in kept[0]}
-    _verify(density, values)
-    return Result(values, "independent, by simulating and counting")
+    draws = {name: np.concatenate([x[name] for x in kept])[: request.count] for name in kept[0]}
+    # The last batch holds runs that were rejected, which tests the density away from the draws.
+    tested = {
+        name: np.concatenate([x[:AUDITED], values[name][:AUDITED]]) for name, x in draws.items()
+    }
+    count = max(map(len, tested.values()))
+    density.audit.check_density(tested, density.log_density(density.at(tested, count)))
+    return Result(draws, "independent, by simulating and counting")
 
 
-def by_summing(density: Density, supports: dict[str, Support], request: Request) -> Result:
+def by_summing(density: Density, request: Request, indices: IndexCheck) -> Result:
     """Sum the variables out one by one, then draw them in the reverse order."""
-    terms = {name: term for name, term in density.terms.items() if density.involved(term)}
-    summation = Summation(density, [*terms.values()], supports, density.initial(), MAX_CELLS)
+    found = supports(density, sufficient_reach(density, 1, {}))
+    indices.over(found)
+    summation = Summation(density, list(density.terms.values()), found)
     values, log_probability = summation.draw({}, request.count, request.generator)
-    first = {name: x[:3] for name, x in values.items()}
-    joint = density.log_density(density.at(first, min(3, request.count)))
-    if np.all(joint == -np.inf):
-        if any(each.is_open for each in supports.values()):
-            raise OutOfReach("no state within reach can give the data")
-        if np.all(Audit(density.model).log_density(first) == -np.inf):
-            raise ImpossibleData("The observed data have probability zero under the model.")
-    # The joint over the posterior is the evidence, the same at every draw.
-    Audit(density.model).check_density(
-        first, log_probability[:3] + (joint - log_probability[:3])[0]
-    )
+    log_evidence = summation.log_total({}, 1)[0]
+    tested = {name: x[:AUDITED] for name, x in values.items()}
+    density.audit.check_density(tested, log_probability[:AUDITED] + log_evidence)
+    if log_evidence == -np.inf:
+        raise ImpossibleData("The observed data have probability zero under the model.")
     return Result(values, "independent, by summing out and drawing in turn")
-
-
-def _verify(density: Density, values: Draws) -> None:
-    first = {name: x[:3] for name, x in values.items()}
-    count = len(next(iter(first.values())))
-    Audit(density.model).check_density(first, density.log_density(density.at(first, count)))

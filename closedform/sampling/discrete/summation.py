@@ -1,11 +1,12 @@
 """Sums the discrete variables out of a log density, and draws them again afterwards.
 
-A vector whose elements each meet only their own element of every term, such as the labels of a
-mixture, is a plate: it is summed over element by element. Any other variable is summed over all
-of its joint states.
+The method is variable elimination (Zhang and Poole, 1994), followed by backward sampling. A vector
+that is proved to be a plate is summed over element by element. Any other variable is summed over
+all of its joint states.
 """
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 
@@ -18,6 +19,8 @@ from pytensor.graph.traversal import toposort
 
 from closedform.graph.operations import scalar_name
 from closedform.sampling.density import Density, Draws
+from closedform.sampling.discrete.indices import with_clipped_indices
+from closedform.sampling.discrete.plates import factors, is_plate
 from closedform.sampling.discrete.supports import MAX_STATES, Support
 from closedform.sampling.points import (
     Points,
@@ -31,29 +34,30 @@ from closedform.sampling.points import (
 
 # Stands for log(0) in a table, where minus infinity would make the gradient NaN.
 IMPOSSIBLE = -1e200
+# The most table entries that are summed without a compiler, which take 160 MB.
+MAX_CELLS = 20_000_000
 
 
 @dataclass
-class Table:
-    """Log weights, with an axis for each variable in `scope` and a last one for a plate."""
+class LogWeights:
+    """A table with an axis for each variable in `scope`, and a last one for a plate's elements."""
 
     scope: tuple[str, ...]
     values: Variable
 
     def over(self, scope: tuple[str, ...]) -> Variable:
+        """The values, with axes that broadcast to those of a table over a larger scope."""
         order = [self.scope.index(name) if name in self.scope else "x" for name in scope]
         return self.values.dimshuffle(*order, len(self.scope))
 
 
 class Summation:
-    """Variable elimination, as a graph.
+    """The sum of a density over its discrete variables, as a graph in the continuous ones.
 
     Parameters
     ----------
     terms
         The terms of the log density that involve a discrete variable.
-    start
-        A value for every informed variable. Equal components would hide how states are coupled.
     max_cells
         `Unsupported` is raised if the tables would hold more numbers than this.
 
@@ -63,6 +67,8 @@ class Summation:
         The log of the sum over all the discrete variables.
     offsets
         For each plate, an input that is added to its (state, element) table. Normally zero.
+    cells
+        How many numbers the tables hold.
     """
 
     def __init__(
@@ -70,47 +76,35 @@ class Summation:
         density: Density,
         terms: list[Variable],
         supports: dict[str, Support],
-        start: Draws,
-        max_cells: float,
+        max_cells: float = MAX_CELLS,
     ) -> None:
-        self.density, self.supports, self.start, self.spare = density, supports, start, max_cells
-        self.shapes = {name: start[name].shape[1:] for name in supports}
-        self.scopes = {
-            term: tuple(filter(density.is_discrete, density.involved(term))) for term in terms
-        }
-        self.plates = [name for name in supports if self._is_plate(name)]
+        self.density, self.supports, self.shapes = density, supports, density.shapes
+        self.cells, self.max_cells = 0, max_cells
+        self.factors = {x: factors(density, with_clipped_indices(density, x)) for x in terms}
+        scopes = {x: self._scope(x) for own in self.factors.values() for x in own}
+        self.plates = [
+            name
+            for name in supports
+            if is_plate(density, name, (x for x, scope in scopes.items() if name in scope))
+        ]
         self.states = {name: self._states(name) for name in supports}
-        self.steps: list[Table] = []
+        self.steps: list[LogWeights] = []
         self.offsets: dict[str, Variable] = {}
-        tables = [self._table(term) for term in terms]
+        for term in terms:
+            size = 1 if density.is_ragged(term) else prod(density.shape(term))
+            self._spend(self._scope(term), size)
+        tables = [table for term in terms for table in self._tables(term)]
         for name in self.plates:
             shape = (len(self.states[name]), prod(self.shapes[name]))
             self.offsets[name] = pt.tensor(dtype="float64", shape=shape)
-            tables.append(Table((name,), self.offsets[name]))
+            tables.append(LogWeights((name,), self.offsets[name]))
         self.total = self._eliminate(tables)
 
-    def _is_plate(self, name: str) -> bool:
-        """Whether mixed states give, element by element, what all-equal states give."""
-        shape, values = self.shapes[name], self.supports[name].values
-        if prod(shape) < 2:
-            return False
-        generator = np.random.default_rng(0)
-        tried = values if len(values) <= 8 else generator.choice(values, 8, replace=False)
-        picks = generator.integers(len(tried), size=(8, prod(shape)))
-        uniform = np.repeat(np.arange(len(tried))[:, None], prod(shape), axis=1)
-        own = tried[np.vstack([uniform, picks])].reshape(-1, *shape)
-        points = self.density.at(self.start | {name: own}, len(own))
-        for term in (term for term, scope in self.scopes.items() if name in scope):
-            logp = points(term)
-            if logp.shape[1 : 1 + len(shape)] != shape:
-                return False
-            logp = logp.reshape(len(own), prod(shape), -1).sum(axis=-1)
-            expected = np.take_along_axis(logp[: len(tried)], picks, axis=0)
-            if not np.allclose(logp[len(tried) :], expected, rtol=1e-10, atol=1e-10):
-                return False
-        return True
+    def _scope(self, expression: Variable) -> tuple[str, ...]:
+        return tuple(filter(self.density.is_discrete, self.density.involved(expression)))
 
     def _states(self, name: str) -> np.ndarray:
+        """The variable's values along the first axis; a plate's elements are equal in each."""
         shape, values = self.shapes[name], self.supports[name].values
         if name in self.plates or prod(shape) == 1:
             return np.broadcast_to(values.reshape(-1, *[1] * len(shape)), (len(values), *shape))
@@ -119,11 +113,11 @@ class Summation:
         return np.array(list(itertools.product(values, repeat=prod(shape)))).reshape(-1, *shape)
 
     def _spend(self, scope: tuple[str, ...], width: int) -> None:
-        self.spare -= self._cells(scope) * width
-        if self.spare < 0:
+        self.cells += self._state_count(scope) * width
+        if self.cells > self.max_cells:
             raise Unsupported("the discrete variables have too many joint states")
 
-    def _cells(self, scope: tuple[str, ...]) -> int:
+    def _state_count(self, scope: tuple[str, ...]) -> int:
         return prod(len(self.states[name]) for name in scope)
 
     def _plate_size(self, scope: tuple[str, ...]) -> int:
@@ -132,55 +126,92 @@ class Summation:
             raise Unsupported("two discrete vectors of different lengths meet in one term")
         return sizes.pop() if sizes else 1
 
-    def _table(self, term: Variable) -> Table:
-        density, scope = self.density, self.scopes[term]
-        self._spend(scope, density.at(self.start)(term).size)
-        grids = {}
-        for axis, name in enumerate(scope):
-            others = [position for position in range(len(scope)) if position != axis]
-            grids[density.symbols[name]] = density.number(
-                np.expand_dims(self.states[name], tuple(others))
-            )
-        continuous = [density.symbols[name] for name in self.start if name not in self.supports]
-        values = vectorize_graph(_guard_logs(term, list(grids), continuous), grids)
-        plate_axes = max((len(self.shapes[x]) for x in scope if x in self.plates), default=0)
-        values = values.sum(axis=tuple(range(len(scope) + plate_axes, values.ndim)))
-        values = values.flatten(len(scope) + 1) if plate_axes else values[..., None]
-        return Table(scope, pt.switch(values > IMPOSSIBLE, values, IMPOSSIBLE))
+    def _tables(self, term: Variable) -> list[LogWeights]:
+        """A table for each factor of the term."""
+        return [self._table(factor) for factor in self.factors[term]]
 
-    def _eliminate(self, tables: list[Table]) -> Variable:
+    def _table(self, factor: Variable) -> LogWeights:
+        density, scope = self.density, self._scope(factor)
+        if density.is_ragged(factor):
+            values = self._state_by_state(factor, scope)
+        else:
+            grids = {}
+            for axis, name in enumerate(scope):
+                others = tuple(position for position in range(len(scope)) if position != axis)
+                states = np.expand_dims(self.states[name], others)
+                grids[density.symbols[name]] = density.number(states)
+            continuous = [density.symbols[x] for x in density.informed if x not in self.supports]
+            values = vectorize_graph(_guard_logs(factor, list(grids), continuous), grids)
+        values = self._by_element(values, scope, len(scope))
+        return LogWeights(scope, pt.switch(values > IMPOSSIBLE, values, IMPOSSIBLE))
+
+    def _by_element(self, values: Variable, scope: tuple[str, ...], leading: int) -> Variable:
+        """Keep the `leading` axes, and sum the others to one that runs over a plate's elements."""
+        plate_axes = max((len(self.shapes[x]) for x in scope if x in self.plates), default=0)
+        values = values.sum(axis=tuple(range(leading + plate_axes, values.ndim)))
+        return values.flatten(leading + 1) if plate_axes else values[..., None]
+
+    def _state_by_state(self, factor: Variable, scope: tuple[str, ...]) -> Variable:
+        """The totals of a factor whose arrays change length, which no one graph can hold."""
+        if len(scope) < len(involved := self.density.involved(factor)):
+            raise Unsupported(f"the length of an array depends on one of {', '.join(involved)}")
+        counts = [len(self.states[name]) for name in scope]
+        rows = np.indices(counts).reshape(len(scope), -1)
+        values = {name: self.states[name][row] for name, row in zip(scope, rows, strict=True)}
+        total = factor.sum()
+        parts = self.density.batches(values, prod(counts))
+        return self.density.number(gather(parts, lambda at: {0: at(total)})[0].reshape(counts))
+
+    def _eliminate(self, tables: list[LogWeights]) -> Variable:
         def neighbours(name: str) -> tuple[str, ...]:
             met = (other for table in tables if name in table.scope for other in table.scope)
             return tuple(dict.fromkeys([name, *met]))
 
+        def cost(name: str) -> tuple[bool, int]:
+            # Plates go first: a variable that all the elements share cannot be summed for each.
+            return name not in self.plates, self._state_count(neighbours(name))
+
         waiting = list(self.supports)
         while waiting:
-            name = min(waiting, key=lambda x: (x not in self.plates, self._cells(neighbours(x))))
+            name = min(waiting, key=cost)
             waiting.remove(name)
             scope = neighbours(name)
             self._spend(scope, self._plate_size(scope))
             joint = pt.add(*(table.over(scope) for table in tables if name in table.scope), 0.0)
-            self.steps.append(Table(scope, joint))
-            peak = disconnected_grad(joint.max(axis=0))
-            rest = pt.log(pt.exp(joint - peak).sum(axis=0)) + peak
+            self.steps.append(LogWeights(scope, joint))
+            largest = disconnected_grad(joint.max(axis=0))
+            rest = pt.log(pt.exp(joint - largest).sum(axis=0)) + largest
             if not any(other in self.plates for other in scope[1:]):
                 rest = rest.sum(axis=-1, keepdims=True)
             tables = [table for table in tables if name not in table.scope]
-            tables.append(Table(scope[1:], rest))
+            tables.append(LogWeights(scope[1:], rest))
         total = pt.add(*(table.values.sum() for table in tables), 0.0)
         return pt.switch(total > IMPOSSIBLE / 2, total, -np.inf)
+
+    def _batches(
+        self, values: Draws, count: int, generator: np.random.Generator | None = None
+    ) -> Iterator[Points]:
+        zeros = {x: np.zeros((1, *x.type.shape)) for x in self.offsets.values()}
+        constants = self.density.constants | zeros
+        return batches(constants, self.density.by_symbol(values), count, generator)
+
+    def log_total(self, values: Draws, count: int) -> np.ndarray:
+        """The value of `total` at each of `count` values of the continuous variables."""
+        return gather(self._batches(values, count), lambda points: {0: self._total_at(points)})[0]
+
+    def _total_at(self, points: Points) -> np.ndarray:
+        return points(self.total)
 
     def draw(
         self, values: Draws, count: int, generator: np.random.Generator
     ) -> tuple[Draws, np.ndarray]:
         """The discrete variables given the continuous `values`, and each draw's log probability."""
-        zeros = {x: np.zeros((1, *x.type.shape)) for x in self.offsets.values()}
-        known = self.density.by_symbol(values)
-        drawn = gather(batches(self.density.constants | zeros, known, count, generator), self._draw)
+        drawn = gather(self._batches(values, count, generator), self._draw)
         log_probability = drawn.pop(None)
         return drawn, log_probability
 
     def _draw(self, points: Points) -> dict[str | None, np.ndarray]:
+        """Draw each variable given those that were summed out after it."""
         indices: dict[str, np.ndarray] = {}
         log_probability = np.zeros(points.count)
         for step in reversed(self.steps):

@@ -13,7 +13,8 @@ from closedform.sampling.nuts.edges import find_edges
 from closedform.sampling.nuts.starts import Starts
 from closedform.sampling.nuts.target import Target
 from closedform.sampling.points import Unsupported
-from closedform.sampling.relabel.labels import Symmetry, find_symmetry
+from closedform.sampling.relabel.labels import find_symmetry
+from closedform.sampling.relabel.symmetry import Symmetry
 from closedform.sampling.request import TARGET_DIVERGENT_SHARE, Request, Result
 
 MAX_ATTEMPTS = 4

@@ -11,7 +11,7 @@ from closedform.sampling.nuts.peaks import Peak, climb, curvature
 from closedform.sampling.nuts.target import Target
 from closedform.sampling.points import Points, Unsupported
 from closedform.sampling.relabel.components import clusterings
-from closedform.sampling.relabel.labels import Symmetry
+from closedform.sampling.relabel.symmetry import Symmetry
 
 # A peak with less than this share of the highest one's mass gets no chain.
 LOG_MINOR = np.log(0.01)

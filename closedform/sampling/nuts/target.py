@@ -6,7 +6,6 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from closedform.audit import Audit
 from closedform.sampling.backend.kernel import Kernel
 from closedform.sampling.backend.matrices import with_loops
 from closedform.sampling.backend.program import Program
@@ -121,7 +120,7 @@ class Target:
 
         self.summation = None
         if supports:
-            self.summation = Summation(density, [*tables.values()], supports, somewhere, MAX_CELLS)
+            self.summation = Summation(density, [*tables.values()], supports, MAX_CELLS)
             plain.append(self.summation.total)
             self.notes.append(f"{', '.join(supports)} summed out and drawn again")
             for label, offset in self.summation.offsets.items():
@@ -170,7 +169,7 @@ class Target:
         states, log_probability = self.discrete(values, generator)
         claimed = [self.kernel(position)[0] for position in positions]
         undone = claimed - points(self._log_jacobian) + log_probability
-        Audit(self.density.model).check_density(values | states, undone)
+        self.density.audit.check_density(values | states, undone)
 
     def expand(self) -> bool:
         """Go back to every row of the data. False if they were all in use already."""

@@ -1,23 +1,34 @@
-"""The label symmetry of a mixture: finding it, and undoing it in the draws."""
+"""Proves from the graph that a mixture's components can swap labels at no cost in density.
+
+Shapes and names suggest which variables belong to the components. A suggestion is accepted only if
+PyMC's formula for the log density is the same formula after the swap, as fingerprints show.
+"""
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pymc as pm
 from pymc.distributions.mixture import MixtureRV
-from scipy.optimize import linear_sum_assignment
+from pytensor.graph.basic import Variable
+from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
 from closedform.errors import NoClosedForm
-from closedform.sampling.density import Density, Draws
-from closedform.sampling.points import Unsupported, batches, gather
+from closedform.sampling.density import Density
+from closedform.sampling.points import Unsupported
 from closedform.sampling.relabel.components import MAX_CLUSTERS, log_shares, mixtures
+from closedform.sampling.relabel.fingerprints import Fingerprint, codes_of, unknown
+from closedform.sampling.relabel.symmetry import ComponentParameter, Symmetry
 
-MAX_GUESSES = 256
-TEST_POINTS = 6
-_LABELS = ("CategoricalRV", "BernoulliRV")
+# Enough for every choice among eight variables. An ordinary mixture needs only the first.
+MAX_SUGGESTIONS = 256
+
+# What a swap moves: parameters of the components, and the names of variables that hold labels.
+type Moved = list[ComponentParameter | str]
+type Fingerprints = dict[str, Fingerprint]
 
 
 def exchangeable(model: pm.Model) -> dict[str, int | None]:
@@ -32,204 +43,214 @@ def exchangeable(model: pm.Model) -> dict[str, int | None]:
     dict
         For each such variable, the axis that runs over the components, or None where there is no
         such axis: the labels themselves, or a variable that belongs to one component. Empty if
-        the model has no such symmetry.
+        no such symmetry follows from the model's graph.
     """
     if not _may_be_mixture(model):
         return {}
     try:
         symmetry = find_symmetry(Density(model))
-        return symmetry.axes() if symmetry else {}
-    except (Unsupported, NoClosedForm, NotImplementedError, ValueError):
+    except (Unsupported, NoClosedForm):
         return {}
-
-
-@dataclass(frozen=True)
-class Group:
-    """Something that each component has.
-
-    It is one variable with a component `axis`, or one variable for each component, or (with one
-    name and no axis) a weight p, which leaves 1 - p to the other component.
-    """
-
-    names: tuple[str, ...]
-    axis: int | None = None
-
-    def pack(self, values: Draws) -> np.ndarray:
-        """The values as (point, component, ...)."""
-        parts = [values[name] for name in self.names]
-        if self.axis is not None:
-            return np.moveaxis(parts[0], self.axis + 1, 1)
-        return np.stack(parts if len(parts) > 1 else [parts[0], 1 - parts[0]], axis=1)
-
-    def permuted(self, values: Draws, orders: np.ndarray) -> Draws:
-        packed = self.pack(values)
-        packed = packed[np.arange(len(packed))[:, None], orders]
-        if self.axis is not None:
-            return {self.names[0]: np.moveaxis(packed, 1, self.axis + 1)}
-        return {name: packed[:, component] for component, name in enumerate(self.names)}
-
-
-@dataclass
-class Symmetry:
-    """`count` components that can swap places, and `points` at which that was tested."""
-
-    density: Density
-    count: int
-    groups: list[Group]
-    labels: list[str]
-    points: Draws
-
-    def permuted(self, values: Draws, orders: np.ndarray) -> Draws:
-        """The values with component `orders[..., k]` in place k."""
-        result = dict(values)
-        for group in self.groups:
-            result |= group.permuted(values, orders)
-        for name in set(self.labels) & set(values):
-            result[name] = np.argsort(orders)[values[name]]
-        return result
-
-    def unlabelled(self, values: Draws) -> np.ndarray:
-        """For each point, a row of numbers that no permutation of the components changes."""
-        parts = [np.sort(group.pack(values), axis=1) for group in self.groups]
-        grouped = {name for group in self.groups for name in group.names}
-        parts += [x for name, x in values.items() if name not in grouped]
-        return np.hstack([part.reshape(len(part), -1) for part in parts])
-
-    def generators(self) -> list[np.ndarray]:
-        """A rotation and a swap, from which every other permutation follows."""
-        return [np.roll(np.arange(self.count), 1), np.r_[1, 0, 2 : self.count]]
-
-    def holds(self, original: np.ndarray) -> bool:
-        return all(
-            np.allclose(
-                _parts(self.density, self.permuted(self.points, order)), original, 1e-9, 1e-9
-            )
-            for order in self.generators()
-        )
-
-    def axes(self) -> dict[str, int | None]:
-        """As `exchangeable` returns."""
-        density = self.density
-        axes = {name: group.axis for group in self.groups for name in group.names}
-        axes |= dict.fromkeys(self.labels)
-        order = self.generators()[0]
-        before, after = (density.at(x) for x in (self.points, self.permuted(self.points, order)))
-        for name, expression in density.deterministics.items():
-            if set(density.involved(expression)) <= set(self.points):
-                old, new = before(expression), after(expression)
-                if not _close(old, new):
-                    fits = (
-                        axis
-                        for axis, length in enumerate(old.shape[1:])
-                        if length == self.count and _close(old.take(order, axis + 1), new)
-                    )
-                    axes[name] = next(fits, None)
-        return axes
-
-    def aligned(self, values: Draws) -> Draws:
-        """Permute each draw so that its components resemble those of the others."""
-        count = len(next(iter(values.values())))
-        # Unbounded variables come first, so that the components end up in the order of their means.
-        transforms = self.density.model.rvs_to_transforms
-        groups = sorted(
-            self.groups,
-            key=lambda group: transforms[self.density.model[group.names[0]]] is not None,
-        )
-        features = np.dstack(
-            [group.pack(values).reshape(count, self.count, -1) for group in groups]
-        )
-        features = np.nan_to_num(features - features.mean(axis=(0, 1)))
-        features /= np.maximum(features.std(axis=(0, 1)), 1e-300)
-        # A short stretch of one chain keeps its labels, and so gives the first picture of each.
-        placed, orders = features[:50], np.zeros((count, self.count), dtype=int)
-        for _ in range(10):
-            centre, variance = np.median(placed, axis=0), placed.var(axis=0) + 1e-9
-            costs = (features**2 @ (1 / variance).T - 2 * features @ (centre / variance).T).mT
-            previous, orders = orders, np.array([linear_sum_assignment(cost)[1] for cost in costs])
-            placed = features[np.arange(count)[:, None], orders]
-            if np.mean(previous != orders) < 1e-3:
-                break
-        return self.permuted(values, orders[:, np.argsort(centre[:, 0], kind="stable")])
+    return symmetry.axes() if symmetry else {}
 
 
 def find_symmetry(density: Density) -> Symmetry | None:
-    """Try each way in which the variables could belong to components, the fullest first."""
-    continuous = [name for name in density.informed if not density.is_discrete(name)]
-    if not continuous or not _may_be_mixture(density.model):
+    """The label symmetry of the model's first mixture that has one, or None."""
+    if all(map(density.is_discrete, density.informed)) or not _may_be_mixture(density.model):
         return None
-    start = density.initial()
-    at = density.at(start)
-    sites: list[tuple[int, list[str]]] = [
-        (at(log_shares(density, name)).shape[1], []) for name in mixtures(density)
-    ]
-    for name in density.informed:
-        node = density.variables[name].owner
-        if type(node.op).__name__ in _LABELS and start[name].size > 1:
-            is_binary = type(node.op).__name__ == "BernoulliRV"
-            sites.append((2 if is_binary else at(node.inputs[-1]).shape[-1], [name]))
-    free = [name for name in continuous if density.has_default_transform(name)]
-    for count, labels in sites[:1]:
-        points = _test_points(density, labels, count)
-        original = _parts(density, points)
-        finite = np.isfinite(original).all(axis=1)
-        if not finite.any() or not 1 < count <= MAX_CLUSTERS:
-            return None
-        points = {name: x[finite] for name, x in points.items()}
-        for groups in itertools.islice(_guesses(density, points, free, count), MAX_GUESSES):
-            symmetry = Symmetry(density, count, groups, labels, points)
-            if symmetry.holds(original[finite]):
+    states = _label_states(density)
+    sites = {name: _component_count(density, name) for name in mixtures(density)}
+    sites |= {name: count for name, count in states.items() if np.prod(density.shapes[name]) > 1}
+    for site, count in sites.items():
+        if 1 < count <= MAX_CLUSTERS:
+            try:
+                symmetry = _Proof(density, site, count, states).search()
+            except NoClosedForm:
+                # An operation cannot be followed without numbers, so nothing is proved.
+                return None
+            if symmetry:
                 return symmetry
     return None
 
 
 def _may_be_mixture(model: pm.Model) -> bool:
-    labelled = any(type(rv.owner.op).__name__ in _LABELS and rv.ndim for rv in model.free_RVs)
+    labelled = any(_is_label(rv) and rv.ndim for rv in model.free_RVs)
     return labelled or any(isinstance(rv.owner.op, MixtureRV) for rv in model.observed_RVs)
 
 
-def _test_points(density: Density, labels: list[str], count: int) -> Draws:
-    """Points around PyMC's start and, since those ignore the model's scale, from the prior."""
-    points = density.initial(jittered=TEST_POINTS)
-    if all(map(density.follows_prior, density.informed)):
-        drawn = density.draw(density.at({}, TEST_POINTS), density.informed)
-        points = {name: np.concatenate([x, drawn[name]]) for name, x in points.items()}
-    generator = np.random.default_rng(0)
-    return points | {name: generator.integers(count, size=points[name].shape) for name in labels}
+def _is_label(variable: Variable) -> bool:
+    return isinstance(variable.owner.op, BernoulliRV | CategoricalRV)
 
 
-def _parts(density: Density, values: Draws) -> np.ndarray:
-    """The log prior and the rest, apart so that a huge likelihood cannot hide an uneven prior."""
-    rest = [*density.observed, *density.potentials]
-    count = len(next(iter(values.values())))
-    parts = gather(
-        batches(density.constants, density.by_symbol(values), count),
-        lambda at: {0: density.log_density(at, density.informed), 1: density.log_density(at, rest)},
-    )
-    return np.stack(list(parts.values()), axis=1)
+def _label_states(density: Density) -> dict[str, int]:
+    """The number of states of each informed variable that could hold labels."""
+    labels = (name for name in density.informed if _is_label(density.variables[name]))
+    return {name: _component_count(density, name) for name in labels}
 
 
-def _guesses(
-    density: Density, points: Draws, names: list[str], count: int
-) -> Iterator[list[Group]]:
-    by_kind, by_stem = defaultdict(list), defaultdict(list)
-    for name in names:
-        kind = (type(density.variables[name].owner.op), points[name].shape)
-        by_kind[kind].append(name)
-        by_stem[kind, "".join(letter for letter in name if not letter.isdigit())].append(name)
-    sets = {tuple(x): None for x in (*by_kind.values(), *by_stem.values()) if len(x) == count}
-    options: list[list[Group | None]] = [[Group(members), None] for members in sets]
-    for name in names:
-        values = points[name]
-        own = [Group((name,), axis) for axis, n in enumerate(values.shape[1:]) if n == count]
-        if count == 2 and values.ndim == 1 and np.all((values >= 0) & (values <= 1)):
-            own.append(Group((name,)))
-        options.append([*own, None])
-    for choice in itertools.product(*options):
-        groups = [group for group in choice if group is not None]
-        used = [name for group in groups for name in group.names]
-        if groups and len(used) == len(set(used)):
-            yield groups
+def _component_count(density: Density, name: str) -> int:
+    """The number of weights of a mixture, or of states of a label."""
+    node = density.variables[name].owner
+    if isinstance(node.op, BernoulliRV):
+        return 2
+    weights = node.inputs[1] if isinstance(node.op, MixtureRV) else node.inputs[-1]
+    return density.shape(weights)[-1]
 
 
-def _close(first: np.ndarray, second: np.ndarray) -> bool:
-    return np.allclose(first, second, rtol=1e-9, atol=0, equal_nan=True)
+class _Proof:
+    """The search for a symmetry of the `count` components of one mixture.
+
+    `site` names an observed `pm.Mixture`, or a vector of labels.
+    """
+
+    def __init__(self, density: Density, site: str, count: int, states: dict[str, int]) -> None:
+        self.density, self.site, self.count = density, site, count
+        self.labels = [name for name in states if states[name] == count]
+        self.operations: dict[Any, int] = {}
+        self.before = {
+            name: unknown(name, density.shapes[name], self.operations, states.get(name, 0))
+            for name in density.informed
+        }
+        # A rotation and a swap, from which every other permutation follows.
+        orders = [(*range(1, count), 0), (1, 0, *range(2, count))]
+        self.orders = [np.array(order) for order in dict.fromkeys(orders)]
+        # The prior comes first, because it is cheap and refutes most suggestions.
+        self.parts = [density.informed, [*density.observed, *density.potentials]]
+        self.totals = [self._total(self.before, names) for names in self.parts]
+        self.shares = None if site in states else log_shares(density, site)
+
+    def search(self) -> Symmetry | None:
+        """The symmetry under the first suggestion that can be proved."""
+        suggestions = itertools.islice(self._suggestions(), MAX_SUGGESTIONS)
+        moved = next(filter(self._holds, suggestions), None)
+        if moved is None:
+            return None
+        # A variable can be symmetric for reasons of its own, and is then none of the mixture's.
+        for each in list(moved):
+            rest = [other for other in moved if other != each]
+            if each != self.site and self._holds(rest):
+                moved = rest
+        parameters = [each for each in moved if isinstance(each, ComponentParameter)]
+        if not parameters:
+            return None
+        # Unbounded variables come first, so that the components are ordered by their means.
+        model = self.density.model
+        parameters.sort(key=lambda x: model.rvs_to_transforms[model[x.names[0]]] is not None)
+        return Symmetry(self.count, parameters, self._changed(moved))
+
+    def _suggestions(self) -> Iterator[Moved]:
+        """Each way in which the variables could belong to the components, the fullest first."""
+        density, count = self.density, self.count
+        # A transform such as `ordered` is part of the prior, but not of its formula.
+        restricted = [name for name in density.informed if not density.has_default_transform(name)]
+        fixed = {x for name in restricted for x in density.involved(density.variables[name])}
+        fixed |= {*restricted, *filter(density.is_discrete, density.informed)}
+        names = [name for name in density.informed if name not in fixed]
+
+        alike = defaultdict(list)
+        for with_stem, name in itertools.product((False, True), names):
+            stem = "".join(letter for letter in name if with_stem and not letter.isdigit())
+            family = type(density.variables[name].owner.op)
+            alike[family, density.shapes[name], with_stem, stem].append(name)
+        sets = dict.fromkeys(tuple(x) for x in alike.values() if len(x) == count)
+        options: list[list[Any]] = [[ComponentParameter(members), None] for members in sets]
+        for name in names:
+            shape = density.shapes[name]
+            own = [ComponentParameter((name,), axis) for axis, n in enumerate(shape) if n == count]
+            if count == 2 and not shape and self._is_probability(name):
+                own.append(ComponentParameter((name,)))
+            options.append([*own, None])
+        options += [[name] if name == self.site else [name, None] for name in self.labels]
+        for choice in itertools.product(*options):
+            moved = [each for each in choice if each is not None]
+            used = [name for each in moved if not isinstance(each, str) for name in each.names]
+            if used and len(used) == len(set(used)):
+                yield moved
+
+    def _is_probability(self, name: str) -> bool:
+        interval = self.density.ranges[name]
+        return bool(interval.low.min() >= 0 and interval.high.max() <= 1)
+
+    def _after(self, moved: Moved, order: np.ndarray) -> Fingerprints:
+        """The variables' fingerprints once component `order[k]` has taken place k."""
+        codes = {name: x.codes for name, x in self.before.items()}
+        after = dict(self.before)
+        for each in moved:
+            if isinstance(each, str):
+                after[each] = replace(after[each], cases=np.asarray(after[each].cases)[order])
+            else:
+                permuted = each.permuted(codes, order)
+                after |= {name: after[name].like(x) for name, x in permuted.items()}
+        return after
+
+    def _total(self, values: Fingerprints, names: Iterable[str]) -> np.ndarray:
+        """The fingerprint of the sum of the named terms of the log density."""
+        evaluate = self.density.symbolic(values)
+        sums = [codes_of(evaluate(self.density.terms[name])).sum() for name in names]
+        return np.array(sums, dtype=np.uint64).sum()
+
+    def _codes(self, values: Fingerprints, expression: Variable) -> np.ndarray:
+        return codes_of(self.density.symbolic(values)(expression))[0]
+
+    def _holds(self, moved: Moved) -> bool:
+        """Whether moving these swaps the mixture's components, and leaves the density as it is."""
+        afters = [self._after(moved, order) for order in self.orders]
+        for names, total in zip(self.parts, self.totals, strict=True):
+            if any(self._total(after, names) != total for after in afters):
+                return False
+        if self.shares is None:
+            return True
+        shares = self._codes(self.before, self.shares)
+        return np.array_equal(self._codes(afters[0], self.shares), shares[self.orders[0]])
+
+    def _changed(self, moved: Moved) -> dict[str, int | None]:
+        """The moved variables, and the predictions and Deterministics that may follow them."""
+        density = self.density
+        changed: dict[str, int | None] = {}
+        for each in moved:
+            own = [each] if isinstance(each, str) else each.names
+            changed |= dict.fromkeys(own, None if isinstance(each, str) else each.axis)
+        states = [dict(self.before), *(self._after(moved, order) for order in self.orders)]
+        for name in density.forward:
+            shape = density.symbolic(states[0]).shape(density.variables[name])
+            for state in states:
+                state[name] = unknown(name, shape, self.operations)
+            if not changed.keys().isdisjoint(density.involved(density.variables[name])):
+                changed |= self._follow_prediction(name, states)
+        for name, expression in density.deterministics.items():
+            if not changed.keys().isdisjoint(density.involved(expression)):
+                changed |= self._follow_deterministic(name, states)
+        return changed
+
+    def _follow_deterministic(self, name: str, states: list[Fingerprints]) -> dict[str, int | None]:
+        """Nothing if the Deterministic is invariant, or else its name with its component axis."""
+        try:
+            old, *news = (self._codes(x, self.density.deterministics[name]) for x in states)
+        except NoClosedForm:
+            return {name: None}
+        for axis in self._axes(old.shape):
+            expected = (old if axis is None else old.take(order, axis) for order in self.orders)
+            if all(map(np.array_equal, expected, news)):
+                return {} if axis is None else {name: axis}
+        return {name: None}
+
+    def _follow_prediction(self, name: str, states: list[Fingerprints]) -> dict[str, int | None]:
+        """The same for a variable that is drawn afterwards. Its `states` are changed to match."""
+        own = states[0][name]
+        shape = own.shape[1:]
+        try:
+            term = self.density.log_terms(name)[name]
+            for axis in self._axes(shape):
+                for state, order in zip(states[1:], self.orders, strict=True):
+                    state[name] = own if axis is None else own.like(own.codes.take(order, axis + 1))
+                if len({self._codes(state, term).sum() for state in states}) == 1:
+                    return {} if axis is None else {name: axis}
+        except NoClosedForm:
+            pass
+        for state in states[1:]:
+            state[name] = unknown(f"{name} after a swap", shape, self.operations)
+        return {name: None}
+
+    def _axes(self, shape: tuple[int, ...]) -> list[int | None]:
+        """None, for no change, and then each axis that could run over the components."""
+        return [None, *(axis for axis, length in enumerate(shape) if length == self.count)]

@@ -1,0 +1,61 @@
+"""Finds the indices that follow an unknown and are not proved to stay within their arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.traversal import toposort
+
+from closedform.graph.operations import INDEXING, WRITING
+from closedform.sampling.density import Density
+from closedform.sampling.intervals import Interval
+from closedform.sampling.points import dependents, rebuilt, substitute
+
+
+@dataclass(frozen=True)
+class DoubtfulIndex:
+    """The input of `node` at `position`, which picks from an axis of this `length`."""
+
+    node: Apply
+    position: int
+    length: int
+
+    @property
+    def outside(self) -> Variable:
+        """An expression that is true for each element of the index that is out of range."""
+        index = pt.as_tensor(self.node.inputs[self.position])
+        return (index < -self.length) | (index >= self.length)
+
+
+def doubtful_indices(density: Density, term: Variable) -> Iterator[DoubtfulIndex]:
+    """The indices in a term that interval arithmetic cannot keep in range, inner ones first."""
+    varying = dependents([term], density.unknowns)
+    for node in toposort([term]):
+        if not isinstance(node.op, (*INDEXING, *WRITING)):
+            continue
+        first, axis = 2 if isinstance(node.op, WRITING) else 1, 0
+        for entry in node.op.idx_list:
+            index = None if isinstance(entry, slice) else node.inputs[first + entry]
+            is_mask = index is not None and index.type.dtype == "bool"
+            if index in varying and not is_mask and not density.is_ragged(node.inputs[0]):
+                bounds = Interval.of(density.bounds(index))
+                length = density.bounds.shape(node.inputs[0])[axis]
+                if (bounds.low < -length).any() or (bounds.high >= length).any():
+                    yield DoubtfulIndex(node, first + entry, length)
+            axis += index.type.ndim if is_mask else 1
+
+
+def with_clipped_indices(density: Density, term: Variable) -> Variable:
+    """The term, safe to evaluate at all states, even at those that the prior rules out."""
+    doubtful = list(doubtful_indices(density, term))
+    memo: dict[Variable, Variable] = {}
+    for node in dict.fromkeys(each.node for each in doubtful):
+        inputs = substitute(node.inputs, memo)
+        for each in (each for each in doubtful if each.node is node):
+            index = inputs[each.position]
+            safe = pt.clip(pt.as_tensor(index), -each.length, each.length - 1)
+            is_tensor = isinstance(index.type, pt.TensorType)
+            inputs[each.position] = safe if is_tensor else pt.scalar_from_tensor(safe)
+        memo.update(zip(node.outputs, rebuilt(node, inputs), strict=True))
+    return substitute([term], memo)[0]

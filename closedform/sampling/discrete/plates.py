@@ -1,0 +1,112 @@
+"""Proves from the graph that a discrete vector can be summed over one element at a time.
+
+Such a vector is a plate: element i of every factor of the density depends on element i of the
+vector, and on no other. The labels of a mixture are the usual example.
+"""
+
+from collections.abc import Iterable, Iterator
+from math import prod
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.basic import MakeVector
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.math import All, Sum
+
+from closedform.graph.dependence import Dependence
+from closedform.graph.operations import UNCHANGED, scalar_name
+from closedform.sampling.density import Density
+from closedform.sampling.intervals import Interval
+from closedform.sampling.points import dependents, substitute
+
+
+def factors(density: Density, term: Variable) -> list[Variable]:
+    """Expressions whose elements add up to the same total as the term's, the main one first.
+
+    PyMC makes a whole term minus infinity if any one element has an invalid parameter, which ties
+    all the elements together. Such a check is dropped if it is proved always to pass. Otherwise it
+    becomes a factor of its own, which is minus infinity for the invalid elements alone.
+    """
+    vectors = [
+        density.symbols[name]
+        for name in filter(density.is_discrete, density.involved(term))
+        if prod(density.shapes[name]) > 1
+    ]
+    if not vectors or density.is_ragged(term):
+        return [term]
+    varying, decisive = dependents([term], vectors), set(_decisive(term))
+    memo: dict[Variable, Variable] = {}
+    conditions: list[Variable] = []
+    for node in toposort([term]):
+        if isinstance(node.op, CheckParameterValue) and not varying.isdisjoint(node.inputs[1:]):
+            parts = [part for each in node.inputs[1:] for part in _conjuncts(each)]
+            doubtful = [x for x in parts if not np.all(Interval.of(density.bounds(x)).low > 0)]
+            if not doubtful or node.outputs[0] in decisive:
+                conditions += substitute(doubtful, memo)
+                (memo[node.outputs[0]],) = substitute(node.inputs[:1], memo)
+    return [*substitute([term], memo), *(pt.switch(x, 0.0, -np.inf) for x in conditions)]
+
+
+def _conjuncts(condition: Variable) -> list[Variable]:
+    """Arrays whose elements are all true just when the condition's are."""
+    node = condition.owner
+    if node is not None and isinstance(node.op, (All, MakeVector, *UNCHANGED)):
+        inputs = node.inputs if isinstance(node.op, MakeVector) else node.inputs[:1]
+        return [part for each in inputs for part in _conjuncts(each)]
+    return [pt.as_tensor(condition)]
+
+
+def _decisive(term: Variable) -> Iterator[Variable]:
+    """The parts of a term that make it minus infinity whenever they are so throughout."""
+    stack = [term]
+    while stack:
+        yield (variable := stack.pop())
+        stack += _decisive_inputs(variable.owner) if variable.owner else []
+
+
+def _decisive_inputs(node: Apply) -> list[Variable]:
+    name = scalar_name(node.op)
+    if name == "Sub" or isinstance(node.op, (CheckParameterValue, DimShuffle, Sum, *UNCHANGED)):
+        return node.inputs[:1]
+    if name == "Switch" and any(map(_is_minus_infinity, node.inputs[1:])):
+        return node.inputs[1:]
+    return node.inputs if name == "Add" else []
+
+
+def _is_minus_infinity(variable: Variable) -> bool:
+    while variable.owner and isinstance(variable.owner.op, DimShuffle):
+        variable = variable.owner.inputs[0]
+    return isinstance(variable, Constant) and bool(np.all(variable.data == -np.inf))
+
+
+def is_plate(density: Density, name: str, expressions: Iterable[Variable]) -> bool:
+    """Whether each expression starts with the variable's axes, and follows it elementwise."""
+    shape = density.shapes[name]
+    if prod(shape) < 2:
+        return False
+    # Only this variable's elements are numbered. The others are unknown too, but not of interest.
+    numbers = np.arange(prod(shape))
+    values = {
+        other: Dependence(lengths, np.full((1,) * (len(lengths) + 2), -1))
+        for other, lengths in density.shapes.items()
+    }
+    values[name] = Dependence(shape, numbers.reshape(1, *shape, 1))
+    evaluate = density.symbolic(values)
+    for expression in expressions:
+        if density.is_ragged(expression):
+            return False
+        # Stopping at the first step that joins two elements keeps the lists of elements short.
+        varying = dependents([expression], [density.symbols[name]])
+        steps = (x for node in toposort([expression]) for x in node.outputs if x in varying)
+        if any(Dependence.of(evaluate(step)).ids.shape[-1] > 1 for step in steps):
+            return False
+        found = Dependence.of(evaluate(expression))
+        trailing = len(found.shape) - len(shape)
+        if found.shape[1 : 1 + len(shape)] != shape:
+            return False
+        if not np.all((found.ids < 0) | (found.ids == numbers.reshape(*shape, *[1] * trailing))):
+            return False
+    return True
