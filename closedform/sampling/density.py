@@ -100,13 +100,17 @@ class Density:
             [*roots, *(node.outputs[1] for node in nodes)],
         )
         for node in nodes:
-            for parameter in node.op.dist_params(node):
-                if parameter in random or parameter in memo:
+            real = node.outputs[1].dtype.startswith("float")
+            for parameter, core in zip(
+                node.op.dist_params(node), node.op.ndims_params, strict=True
+            ):
+                # A whole number can set the length of a random vector, as K does in stick-breaking.
+                is_length = real and node.op.ndim_supp and not core and "int" in parameter.dtype
+                if is_length or parameter in random or parameter in memo:
                     continue
                 value = self.at({})(parameter)
                 # PyMC builds another graph for a bound that it can see is infinite.
                 if np.isfinite(value).all():
-                    real = node.outputs[1].dtype.startswith("float")
                     memo[parameter] = self.number(value[0].astype(float) if real else value[0])
 
     def _split(self) -> tuple[list[str], list[str]]:
