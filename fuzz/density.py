@@ -1,36 +1,26 @@
 """PyMC's own log density and Deterministics of a program, at many points at once."""
 
-from collections.abc import Callable, Mapping
-from functools import cache, reduce
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.basic import conditional_logp
-from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import clone_replace, vectorize_graph
-from pytensor.graph.traversal import toposort
-from pytensor.tensor.elemwise import Elemwise
 
+from fuzz.interpreter import run
 from fuzz.programs import Program
 
 type Values = dict[str, np.ndarray]
 
 # What PyTensor raises for shapes that do not match and for an index out of range.
 _REJECTIONS = (ValueError, IndexError, AssertionError)
-# PyTensor's Python versions of these take one element at a time, which is too slow for a grid.
-_FASTER: dict[str, Callable[..., np.ndarray]] = {
-    "Softplus": lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
-    "Log1mexp": lambda x: np.log(-np.expm1(x)),
-    "Reciprocal": lambda x: 1.0 / x,
-    "Second": lambda x, y: np.broadcast_arrays(x, y)[1],
-    "Clip": np.clip,
-    "Add": lambda *terms: reduce(np.add, terms),
-}
+# So many points are tried one by one, to find one at which the plain graph fails.
+POINTS_FOR_A_REJECTION = 500
 
 
 class Untrusted(Exception):
@@ -87,7 +77,13 @@ class Density:
             columns = {self._symbols[x]: column for x, column in self._columns.items()}
             self._batched[name] = vectorize_graph(self._single[name], columns)
         inputs = {x: values[key].astype(x.dtype, copy=False) for key, x in self._columns.items()}
-        result = _run(self._batched[name], inputs).astype(float)
+        try:
+            result = run(self._batched[name], inputs).astype(float)
+        except _REJECTIONS as error:
+            # Only an error of the plain graph shows that PyMC rejects the model.
+            for index in np.random.default_rng(0).permutation(count)[:POINTS_FOR_A_REJECTION]:
+                self._at_one_point(name, values, index)
+            raise Untrusted("the density cannot be vectorised") from error
         if result.ndim == self._single[name].ndim:
             result = result[None]
         result = np.broadcast_to(result, (count, *result.shape[1:]))
@@ -133,35 +129,11 @@ class Density:
 
     def _at_one_point(self, name: str, values: Values, index: int) -> np.ndarray:
         inputs = {x: np.asarray(values[key][index], x.dtype) for key, x in self._symbols.items()}
-        return _run(self._single[name], inputs)
+        return run(self._single[name], inputs)
 
 
 @cache
 def _rewriter() -> Any:
     mode = Mode("py", "fast_run").including("local_check_parameter_to_ninf_switch")
-    return mode.excluding("fusion", "inplace", "cxx_only", "BlasOpt").optimizer
-
-
-def _run(output: Variable, inputs: Mapping[Variable, Any]) -> np.ndarray:
-    """Evaluate a graph by the Python implementation of each operation."""
-    known = dict(inputs)
-
-    def value(variable: Variable) -> Any:
-        if variable in known:
-            return known[variable]
-        return variable.data if isinstance(variable, Constant) else variable.get_value()
-
-    for node in toposort([output]):
-        op, operands = node.op, [value(x) for x in node.inputs]
-        if isinstance(op, OpFromGraph):
-            inner = dict(zip(op.inner_inputs, operands, strict=True))
-            results = [_run(x, inner) for x in op.inner_outputs]
-        elif isinstance(op, Elemwise) and (faster := _FASTER.get(type(op.scalar_op).__name__)):
-            results = [np.asarray(faster(*operands), node.outputs[0].dtype)]
-        else:
-            cells: list[list[Any]] = [[None] for _ in node.outputs]
-            op.prepare_node(node, None, None, "py")
-            op.perform(node, operands, cells)
-            results = [cell[0] for cell in cells]
-        known.update(zip(node.outputs, results, strict=True))
-    return np.asarray(value(output))
+    for_compilers = "fusion", "inplace", "cxx_only", "BlasOpt", "local_pow_to_nested_squaring"
+    return mode.excluding(*for_compilers).optimizer

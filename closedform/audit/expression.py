@@ -31,6 +31,8 @@ FORMS_REMEMBERED = 256
 # The relative size of simulated rounding errors: sixteen times a real one, because the code under
 # audit may reach the same number in more steps.
 ROUNDING_ERROR = 16 * np.finfo(float).eps
+# These rewrites speed up compiled code, and make operations that are slow or absent in Python.
+FOR_COMPILERS = ("fusion", "inplace", "cxx_only", "BlasOpt", "local_pow_to_nested_squaring")
 # What NumPy and PyTensor raise for operands that an operation cannot take.
 BAD_OPERANDS = (ValueError, IndexError, AssertionError, ZeroDivisionError)
 
@@ -255,5 +257,5 @@ def _rewriter() -> Any:
         # PyMC looks for a hand-written logistic function before anything can rearrange it.
         MergeOptimizer(),
         out2in(local_exp_over_1_plus_exp),
-        mode.excluding("fusion", "inplace", "cxx_only", "BlasOpt").optimizer,
+        mode.excluding(*FOR_COMPILERS).optimizer,
     )

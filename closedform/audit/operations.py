@@ -25,6 +25,7 @@ _WHOLE_ARRAY: dict[str, Callable[..., np.ndarray]] = {
     "Softplus": lambda x: np.logaddexp(0.0, x),
     "Log1mexp": _log1mexp,
     "Reciprocal": lambda x: np.true_divide(1.0, x),
+    "Identity": lambda x: x,
     "Second": lambda first, second: np.broadcast_arrays(first, second)[1],
     "Clip": lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
 }
