@@ -132,7 +132,10 @@ class Evaluator:
         numbers = {name: x for name, x in self.values.items() if not isinstance(x, Symbolic)}
         shapes = ShapeEvaluator(self.names, self.constants, numbers)
         shapes.memo.update((x, y) for x, y in self.memo.items() if not isinstance(y, Symbolic))
-        return shapes(variable)
+        outline = shapes(variable)
+        if isinstance(outline, Blank) and outline.lengths is None:
+            raise VaryingLength
+        return outline
 
     def _apply(self, node: Apply) -> Any:
         op = node.op
