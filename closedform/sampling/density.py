@@ -23,6 +23,7 @@ from closedform.errors import ImproperPosterior, InvalidModel, NoClosedForm
 from closedform.graph.algebra import align, total
 from closedform.graph.evaluation import ShapeEvaluator, is_random
 from closedform.graph.guard import keeps_support
+from closedform.graph.operations import VaryingLength
 from closedform.graph.reader import require_valid_shapes
 from closedform.graph.shapes import sets_length
 from closedform.graph.support import support
@@ -89,6 +90,7 @@ class Density:
         self.variables = {rv.name: nodes[rv.owner].outputs[rv.index] for rv in model.basic_RVs}
         self.potentials = {x.name: substitute([x], memo)[0] for x in model.potentials}
         self.deterministics = {x.name: substitute([x], memo)[0] for x in model.deterministics}
+        self._require_fixed_lengths()
         self.informed, self.forward = self._split()
 
     def _lift_parameters(self, memo: dict[Variable, Variable]) -> None:
@@ -112,6 +114,15 @@ class Density:
                 # PyMC builds another graph for a bound that it can see is infinite.
                 if np.isfinite(value).all():
                     memo[parameter] = self.number(value[0].astype(float) if real else value[0])
+
+    def _require_fixed_lengths(self) -> None:
+        """Refuse a free variable whose number of elements can follow an unknown."""
+        blanks = self.symbolic({})
+        for rv in self.model.free_RVs:
+            try:
+                blanks.memo[self.symbols[rv.name]] = Blank(blanks.shape(self.variables[rv.name]))
+            except VaryingLength as error:
+                raise _varying_length(rv.name) from error
 
     def _split(self) -> tuple[list[str], list[str]]:
         informed: list[str] = []
@@ -184,7 +195,7 @@ class Density:
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The shape of each informed variable, which `require_valid_shapes` has proved constant."""
+        """The shape of each informed variable."""
         return {name: value.shape[1:] for name, value in self.start.items()}
 
     def shape(self, expression: Variable) -> tuple[int, ...]:
@@ -318,10 +329,7 @@ class Density:
             for name, value in found.items():
                 shape = None if isinstance(value, Ragged) else value.shape[1:]
                 if shape is None or lengths.setdefault(name, shape) != shape:
-                    raise InvalidModel(
-                        f"the length of '{name}' changes from draw to draw, so it cannot be stored",
-                        "Keep its shape fixed, and select with pm.math.switch.",
-                    )
+                    raise _varying_length(name)
             return found
 
         lengths: dict[str, tuple[int, ...]] = {}
@@ -334,6 +342,13 @@ class _QuietEvaluator(ShapeEvaluator):
     def __call__(self, target: Variable) -> Any:
         with np.errstate(all="ignore"):
             return super().__call__(target)
+
+
+def _varying_length(name: str) -> InvalidModel:
+    return InvalidModel(
+        f"the length of '{name}' depends on an unknown, so its draws cannot be stored",
+        "Keep its shape fixed, and select with pm.math.switch.",
+    )
 
 
 def _require_sound(name: str, points: Points) -> None:

@@ -28,22 +28,31 @@ class DoubtfulIndex:
         return (index < -self.length) | (index >= self.length)
 
 
+def integer_indices(node: Apply) -> Iterator[tuple[int, int]]:
+    """The position among the node's inputs, and the axis, of each index that picks elements."""
+    if not isinstance(node.op, (*INDEXING, *WRITING)):
+        return
+    first, axis = 2 if isinstance(node.op, WRITING) else 1, 0
+    for entry in node.op.idx_list:
+        if isinstance(entry, slice):
+            axis += 1
+        elif node.inputs[first + entry].type.dtype == "bool":
+            axis += node.inputs[first + entry].type.ndim
+        else:
+            yield first + entry, axis
+            axis += 1
+
+
 def doubtful_indices(density: Density, term: Variable) -> Iterator[DoubtfulIndex]:
     """The indices in a term that interval arithmetic cannot keep in range, inner ones first."""
     varying = dependents([term], density.unknowns)
     for node in toposort([term]):
-        if not isinstance(node.op, (*INDEXING, *WRITING)):
-            continue
-        first, axis = 2 if isinstance(node.op, WRITING) else 1, 0
-        for entry in node.op.idx_list:
-            index = None if isinstance(entry, slice) else node.inputs[first + entry]
-            is_mask = index is not None and index.type.dtype == "bool"
-            if index in varying and not is_mask and not density.is_ragged(node.inputs[0]):
-                bounds = Interval.of(density.bounds(index))
-                length = density.bounds.shape(node.inputs[0])[axis]
+        for position, axis in integer_indices(node):
+            if node.inputs[position] in varying and not density.is_ragged(node.inputs[0]):
+                bounds = Interval.of(density.bounds(node.inputs[position]))
+                length = density.shape(node.inputs[0])[axis]
                 if (bounds.low < -length).any() or (bounds.high >= length).any():
-                    yield DoubtfulIndex(node, first + entry, length)
-            axis += index.type.ndim if is_mask else 1
+                    yield DoubtfulIndex(node, position, length)
 
 
 def with_clipped_indices(density: Density, term: Variable) -> Variable:

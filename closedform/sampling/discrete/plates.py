@@ -12,13 +12,16 @@ import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.basic import MakeVector
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.basic import Alloc, MakeVector
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import All, Sum
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from closedform.graph.dependence import Dependence
 from closedform.graph.operations import UNCHANGED, scalar_name
 from closedform.sampling.density import Density
+from closedform.sampling.discrete.indices import integer_indices
 from closedform.sampling.intervals import Interval
 from closedform.sampling.points import dependents, substitute
 
@@ -69,7 +72,9 @@ def _decisive(term: Variable) -> Iterator[Variable]:
 
 def _decisive_inputs(node: Apply) -> list[Variable]:
     name = scalar_name(node.op)
-    if name == "Sub" or isinstance(node.op, (CheckParameterValue, DimShuffle, Sum, *UNCHANGED)):
+    if name == "Sub" or isinstance(
+        node.op, (Alloc, CheckParameterValue, DimShuffle, Sum, *UNCHANGED)
+    ):
         return node.inputs[:1]
     if name == "Switch" and any(map(_is_minus_infinity, node.inputs[1:])):
         return node.inputs[1:]
@@ -95,18 +100,44 @@ def is_plate(density: Density, name: str, expressions: Iterable[Variable]) -> bo
     }
     values[name] = Dependence(shape, numbers.reshape(1, *shape, 1))
     evaluate = density.symbolic(values)
-    for expression in expressions:
-        if density.is_ragged(expression):
+    for original in expressions:
+        if density.is_ragged(original):
             return False
+        expression = _simplified(original, density.unknowns)
         # Stopping at the first step that joins two elements keeps the lists of elements short.
         varying = dependents([expression], [density.symbols[name]])
-        steps = (x for node in toposort([expression]) for x in node.outputs if x in varying)
-        if any(Dependence.of(evaluate(step)).ids.shape[-1] > 1 for step in steps):
+        steps = (
+            evaluate(x) for node in toposort([expression]) for x in node.outputs if x in varying
+        )
+        if any(isinstance(step, Dependence) and step.ids.shape[-1] > 1 for step in steps):
             return False
-        found = Dependence.of(evaluate(expression))
-        trailing = len(found.shape) - len(shape)
-        if found.shape[1 : 1 + len(shape)] != shape:
+        found = evaluate(expression)
+        if not isinstance(found, Dependence) or found.shape[1 : 1 + len(shape)] != shape:
             return False
-        if not np.all((found.ids < 0) | (found.ids == numbers.reshape(*shape, *[1] * trailing))):
+        own = numbers.reshape(*shape, *[1] * (len(found.shape) - len(shape)))
+        if not np.all((found.ids < 0) | (found.ids == own)):
             return False
     return True
+
+
+def _simplified(expression: Variable, unknowns: list[Variable]) -> Variable:
+    """An expression with at least the same dependencies, in operations that show them by element.
+
+    A check becomes a sum of its inputs. `table[row, k]` with an unknown k becomes the sum of that
+    row and of k: it does not depend on the other rows.
+    """
+    varying = dependents([expression], unknowns)
+    memo: dict[Variable, Variable] = {}
+    for node in toposort([expression]):
+        picks = {at: axis for at, axis in integer_indices(node) if node.inputs[at] in varying}
+        if isinstance(node.op, CheckAndRaise):
+            memo[node.outputs[0]] = pt.add(*substitute(node.inputs, memo))
+        elif picks and isinstance(node.op, AdvancedSubtensor) and node.inputs[0] in varying:
+            table, *indices = inputs = substitute(node.inputs, memo)
+            zeros = pt.zeros(table.shape)
+            rows = zeros + table.sum(axis=list(picks.values()), keepdims=True)
+            firsts = [
+                pt.zeros(x.shape, x.dtype) if at in picks else x for at, x in enumerate(inputs)
+            ]
+            memo[node.outputs[0]] = node.op(rows, *firsts[1:]) + node.op(zeros, *indices)
+    return substitute([expression], memo)[0]
