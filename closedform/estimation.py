@@ -9,7 +9,7 @@ import pandas as pd
 import pymc as pm
 
 from closedform.engine import planner
-from closedform.engine.marginals.base import number
+from closedform.engine.notation import number
 from closedform.engine.optimum import Optimum, optimum
 from closedform.engine.posterior import Posterior, exact, quietly
 from closedform.errors import NoClosedForm, NoMode

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,6 @@ from closedform.errors import ImpossibleData, NoClosedForm, or_else
 from closedform.graph.algebra import flatten, total
 from closedform.graph.description import Description
 from closedform.graph.families import POTENTIAL
-from closedform.graph.forms import Form
 from closedform.graph.reader import read
 from closedform.graph.symbolic import NotConjugate
 
@@ -189,18 +189,9 @@ def _joint(posterior: Posterior, names: list[str], given: Given) -> "_Table | _G
         return _Table(weights, columns, given)
     if isinstance(part, Weighted) and not part.plan.outer:
         ((_, conditional),) = part.conditionals()
-        block = conditional.gaussian
-        try:
-            if block.size and np.all(block.scale == block.known):
-                forms = {
-                    name: Form.of(conditional.evaluate(x), block.space)
-                    for name, x in expressions.items()
-                }
-                return _Gaussian(
-                    {n: block.loadings(x, x.shape[1:])[0] for n, x in forms.items()}, conditions
-                )
-        except NotConjugate:
-            pass
+        with suppress(NotConjugate):
+            loadings = [x[0] for x in conditional.loadings(list(expressions.values()))]
+            return _Gaussian(dict(zip(expressions, loadings, strict=True)), conditions)
     raise NoClosedForm(
         f"{', '.join(map(repr, expressions))} are neither all discrete nor jointly Gaussian",
         "Estimate it from cf.exact(model).draw(n).",

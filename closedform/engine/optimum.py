@@ -11,12 +11,12 @@ import numpy as np
 import pytensor.tensor as pt
 
 from closedform.engine import planner
+from closedform.engine.blocks.base import Unidentified
 from closedform.engine.blocks.conditional import Conditional
-from closedform.engine.blocks.gaussian import Unidentified
 from closedform.engine.blocks.plan import Plan
-from closedform.engine.blocks.priors import FLAT, UNBOUNDED
 from closedform.engine.discrete.elimination import Elimination, log_max
 from closedform.engine.discrete.network import Network
+from closedform.engine.marginals.modes import FLAT, UNBOUNDED
 from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.quadrature import search, within_walls
 from closedform.engine.outer.search import Peak, climb, heights

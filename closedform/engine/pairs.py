@@ -5,9 +5,8 @@ A row reduces the likelihood of one observation y to `first`, `second` and a `co
     Beta, parameter p          constant + first * log(p) + second * log(1 - p)
     Gamma, r = parameter**power    constant + first * log(r) - second * r
 
-A Gamma row also serves an InverseGamma prior on 1 / r, and any known multiple of r. `statistics`
-takes y and the likelihood's other parameters. `predictive` takes the posterior's two parameters
-(for Gamma: shape and rate) and the same others.
+A Gamma row also serves an InverseGamma prior on 1 / r, a flat prior on log(r), and any known
+multiple of r. The Normal likelihood has no row, since the Gaussian block covers its precision.
 """
 
 from collections.abc import Callable
@@ -18,17 +17,39 @@ import numpy as np
 from scipy import stats
 from scipy.special import gammaln, xlogy
 
-from closedform.graph.families import LOG_TWO_PI, Law
+from closedform.graph.law import Law
 
 
 @dataclass(frozen=True)
 class Pair:
+    """One way in which a likelihood can use a parameter with a conjugate prior.
+
+    Attributes
+    ----------
+    prior : str
+        "Beta" or "Gamma".
+    likelihood : str
+        The family's name, as in `graph/families.py`.
+    position : int
+        Where the parameter stands among those that PyMC's graph holds.
+    statistics : callable
+        From y and the other parameters, gives first, second and the constant.
+    predictive : callable, optional
+        From the posterior's two parameters and the same others, gives a new observation's law.
+    power : float
+        For a Gamma row, the power of the parameter that is the rate r.
+    possible : callable, optional
+        From y and the other parameters, tells where PyMC's density is not zero. It is needed only
+        where that differs from the support of SciPy's distribution.
+    """
+
     prior: str
     likelihood: str
     position: int
     statistics: Callable[..., tuple[Any, Any, Any]]
     predictive: Callable[..., Law] | None = None
     power: float = 1.0
+    possible: Callable[..., np.ndarray] | None = None
 
 
 def _log_ways(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -49,6 +70,8 @@ PAIRS = [
         position=1,
         statistics=lambda y, n: (y, n - y, _log_ways(y, n - y)),
         predictive=lambda a, b, n: Law(stats.betabinom, n, a, b),
+        # PyMC, unlike SciPy, takes a number of trials that is not whole.
+        possible=lambda y, n: (y >= 0) & (y <= n),
     ),
     Pair(
         "Beta",
@@ -93,14 +116,6 @@ PAIRS = [
         position=1,
         statistics=lambda y, k: (k, 1 / y, -(k + 1) * np.log(y) - gammaln(k)),
         predictive=lambda a, b, k: Law(stats.betaprime, a, k, 0, 1 / b),
-    ),
-    Pair(
-        "Gamma",
-        "Normal",
-        position=1,
-        power=-2,
-        statistics=lambda y, mean: (0.5, (y - mean) ** 2 / 2, -LOG_TWO_PI / 2),
-        predictive=lambda a, b, mean: Law(stats.t, 2 * a, mean, np.sqrt(b / a)),
     ),
     Pair(
         "Gamma",

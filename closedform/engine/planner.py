@@ -3,9 +3,13 @@
 from collections.abc import Callable, Iterable
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from closedform.engine import limits
-from closedform.engine.blocks.plan import Plan, can_be_inner
+from closedform.engine.blocks.base import Block
+from closedform.engine.blocks.plan import Plan
+from closedform.engine.blocks.registry import BLOCKS
 from closedform.engine.discrete.network import Network
 from closedform.engine.outer.axes import scalars
 from closedform.engine.outer.weighted import Weighted
@@ -15,28 +19,32 @@ from closedform.graph.description import Description, Site
 from closedform.graph.families import OTHER
 from closedform.graph.symbolic import NotConjugate
 
+# A variable that no data depend on, and that has more elements than this, is left to its prior.
+# A smaller one goes to a block, where functions of it have closed forms too.
+_LARGE_PRIOR = 200
+# A refusal gives the reasons for this many variables, the largest first.
+_REASONS_SHOWN = 4
+
 
 def split(sites: Iterable[Site]) -> list[list[Site]]:
-    """Groups that share no unknown, each in the sites' own order."""
+    """Divide the sites into groups that share no unknown, each in the sites' own order."""
     sites = list(sites)
-    leader = {site.name: site.name for site in sites}
-
-    def find(name: str) -> str:
-        while leader[name] != name:
-            leader[name] = name = leader[leader[name]]
-        return name
-
-    for site in sites:
-        for parent in site.parents:
-            leader[find(parent)] = find(site.name)
-    parts: dict[str, list[Site]] = {}
-    for site in sites:
-        parts.setdefault(find(site.name), []).append(site)
+    numbers = {site.name: number for number, site in enumerate(sites)}
+    edges = [(numbers[site.name], numbers[parent]) for site in sites for parent in site.parents]
+    children, parents = np.array(edges, dtype=int).reshape(-1, 2).T
+    graph = coo_array((np.ones(len(edges)), (children, parents)), shape=(len(sites),) * 2)
+    parts: dict[int, list[Site]] = {}
+    for site, label in zip(sites, connected_components(graph, directed=False)[1], strict=True):
+        parts.setdefault(label, []).append(site)
     return list(parts.values())
 
 
 def set_aside(description: Description) -> tuple[list[Site], list[list[Site]]]:
-    """The predictions, which integrate to one and are worked out on demand, and the other parts."""
+    """Return the predictions, and the independent parts of all the other sites.
+
+    A prediction is an unknown that nothing depends on. It integrates to one, so it can be left out
+    and worked out on demand.
+    """
     sites = [site for site in description.sites.values() if site.free or site.size]
     used = {parent for site in sites for parent in site.parents}
     leaves = {site for site in sites if site.name not in used and _is_prediction(site, description)}
@@ -57,17 +65,19 @@ def _is_prediction(site: Site, description: Description) -> bool:
     if site.family is OTHER:
         # An arbitrary log density need not integrate to one, but a missing value is left out.
         return site.name.endswith("_unobserved")
-    return bool(site.parents) or site.size > 200 or not can_be_inner(site, description)
+    return bool(site.parents) or site.size > _LARGE_PRIOR or not _blocks_for(site, description)
 
 
 def _is_finite(site: Site) -> bool:
     unbounded = isinstance(site.bounds[1], float) and site.bounds[1] == np.inf
-    return site.family.name == "Categorical" or (site.discrete and not unbounded)
+    is_choice = site.family.has_probability_rows and not site.family.value_ndim
+    return is_choice or (site.discrete and not unbounded)
 
 
 def solve(
     description: Description, sites: list[Site], max_scalars: int = limits.SCALARS
 ) -> Solution:
+    """Solve one part, integrating numerically over at most `max_scalars` numbers."""
     if all(site.discrete for site in sites if site.free):
         return Network(description, sites)
     return planned(description, sites, Weighted, max_scalars)
@@ -76,29 +86,43 @@ def solve(
 def planned[T](
     description: Description, sites: list[Site], use: Callable[[Plan], T], max_scalars: int
 ) -> T:
-    """Start with all that could be conjugate inside, and move out what turns out not to be."""
-    continuous = [site for site in sites if site.free and not site.discrete]
-    inner = [site for site in continuous if can_be_inner(site, description)]
-    reasons = {
-        site: "has a prior with no conjugate rule" for site in continuous if site not in inner
-    }
+    """Find a plan that `use` accepts, and return what it makes of it.
+
+    Each unknown starts in the first block that accepts its prior. Whenever a block declines, one
+    of the variables at fault moves on to its next block, or becomes outer if it has none left.
+    """
+    choices = {site: _blocks_for(site, description) for site in sites if site.free}
+    reasons: dict[Site, str] = {}
     while True:
-        if sum(map(scalars, reasons)) > max_scalars:
-            raise _too_many(reasons, max_scalars)
-        plan = Plan(description, sites, inner)
+        integrated = {
+            site: reasons.get(site, "has a prior with no conjugate rule")
+            for site, blocks in choices.items()
+            if not blocks and not site.discrete
+        }
+        if sum(map(scalars, integrated)) > max_scalars:
+            raise _too_many(integrated, max_scalars)
+        inner = {site: blocks[0] for site, blocks in choices.items() if blocks}
         try:
-            return use(plan)
+            return use(Plan(description, sites, inner))
         except NotConjugate as failure:
+            # The smallest costs least to integrate over; among equals, the later block gives way.
             culprit = min(
                 (site for site in inner if site.name in failure.names),
-                key=lambda site: (scalars(site), plan.kinds[site.name] == "gaussian"),
+                key=lambda site: (scalars(site), -BLOCKS.index(inner[site])),
+                default=None,
             )
-            reasons[culprit] = failure.how
-            inner = [site for site in inner if site is not culprit]
+            if culprit is None:
+                raise
+            reasons.setdefault(culprit, failure.how)
+            del choices[culprit][0]
+
+
+def _blocks_for(site: Site, description: Description) -> list[type[Block]]:
+    return [block for block in BLOCKS if block.accepts(site, description)]
 
 
 def _too_many(reasons: dict[Site, str], limit: int) -> NoClosedForm:
-    largest = sorted(reasons, key=scalars, reverse=True)[:4]
+    largest = sorted(reasons, key=scalars, reverse=True)[:_REASONS_SHOWN]
     why = "; ".join(f"'{site.name}' {reasons[site]}" for site in largest)
     count = sum(map(scalars, reasons))
     if count == np.inf:

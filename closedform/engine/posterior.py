@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 
 from closedform.audit import Audit
 from closedform.engine import limits
+from closedform.engine.explain.explanation import Explanation
+from closedform.engine.explain.steps import explain
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.solved import Solved
 from closedform.engine.verification import needs_audit, verify
@@ -21,8 +23,6 @@ from closedform.graph.reader import read
 
 if TYPE_CHECKING:
     from xarray import DataTree
-
-    from closedform.engine.explain.explanation import Explanation
 
 # Logs of zero and the like are part of the arithmetic; what comes of them is checked.
 quietly = np.errstate(all="ignore")
@@ -210,11 +210,9 @@ class Posterior(Mapping[str, Marginal]):
         return table if set(sources) <= {"exact"} else table.assign(source=sources)
 
     @quietly
-    def explain(self) -> "Explanation":
+    def explain(self) -> Explanation:
         """The worked steps: text when printed, LaTeX in Jupyter."""
-        from closedform.engine.explain.explanation import explain
-
-        return explain(self)
+        return explain(self.solved, self, self.log_evidence)
 
     @cached_property
     def _heading(self) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -12,14 +13,15 @@ from closedform.engine import limits, planner
 from closedform.engine.blocks.plan import Plan
 from closedform.engine.discrete.scopes import States
 from closedform.engine.marginals.base import Marginal, Rescaled
-from closedform.engine.marginals.table import Tabulated
+from closedform.engine.marginals.empirical import Empirical
 from closedform.engine.outer.weighted import Weighted
 from closedform.engine.simulation import require_valid, simulate
 from closedform.engine.solution import ListTooShort, Solution
 from closedform.errors import InvalidModel, NoClosedForm, or_else
-from closedform.graph.algebra import NamedValues, flatten
+from closedform.graph.algebra import NamedValues
 from closedform.graph.description import Description, Site
-from closedform.graph.forms import Form, Space
+from closedform.graph.forms import Form
+from closedform.graph.layout import Layout, Segment
 from closedform.graph.symbolic import NotConjugate
 
 # For a marginal with no exact form: as many draws as are cheap, within these bounds.
@@ -110,12 +112,8 @@ class Solved:
         with np.errstate(all="ignore"):
             part = self.together(names)
             if isinstance(part, Weighted):
-                kinds = {part.plan.kinds.get(parent) for parent in names}
-                if "gaussian" in kinds:
-                    try:
-                        return part.covariance(expression, np.asarray(marginal.mean()))
-                    except NotConjugate:
-                        pass
+                with suppress(NotConjugate):
+                    return part.covariance(expression, np.asarray(marginal.mean()))
         raise NoClosedForm(f"'{name}' is not Gaussian", "Take the covariance of post.draw(n).")
 
     def prediction(self, site: Site) -> Marginal:
@@ -141,14 +139,7 @@ class Solved:
             count = self._affordable(parents, site.size) if site.drawable else FEWEST_DRAWS
             rng = np.random.default_rng(0)
             draws = simulate(self.description, site, self.draw(count, rng, parents), count, rng)
-            shape = draws.shape[1:]
-            return Tabulated(
-                flatten(draws, shape),
-                np.ones((count, 1)),
-                shape,
-                discrete=site.discrete,
-                exact=False,
-            )
+            return Empirical(draws, discrete=site.discrete)
 
         return _first_that_works(
             [closed, integrated] if site.drawable or site.mixture else [], drawn
@@ -210,9 +201,8 @@ class Solved:
             values = self._stratified(names, count) or self.draw(
                 count, np.random.default_rng(0), names
             )
-            draws = flatten(self.evaluate(expression, values, count), shape)
-            discrete = self.description.is_discrete(expression)
-            return Tabulated(draws, np.ones((count, 1)), shape, discrete=discrete, exact=False)
+            draws = self.evaluate(expression, values, count)
+            return Empirical(draws, discrete=self.description.is_discrete(expression))
 
         routes = [
             lambda: self.together(names).function(expression),
@@ -225,9 +215,12 @@ class Solved:
         if len(names) != 1:
             raise NoClosedForm("this is a function of several variables")
         (site,) = (self.description.sites[name] for name in names)
-        space = Space([site.name], np.array([0, site.size]), np.array([""]), np.zeros(1, bool))
-        value = self.description.evaluator({site.name: space.variable(0, site.shape)})(expression)
-        form = Form.of(value, space)
+        layout = Layout([Segment(site.name, site.size)])
+        unknown = Form.variable(layout, site.name, site.shape)
+        evaluate = self.description.evaluator({site.name: unknown})
+        form = Form.of(evaluate(expression), layout)
+        if evaluate.broken.any():
+            raise InvalidModel(f"'{expression.name}' has an index out of range")
         slope, index, power, offset = (
             x[0] for x in np.broadcast_arrays(*form.single(), form.offset)
         )

@@ -15,11 +15,13 @@ from scipy import special, stats
 
 from closedform.graph.algebra import (
     cholesky,
+    diagonal,
     log_determinant,
     solve_lower,
     square_root,
 )
-from closedform.graph.law import Law
+from closedform.graph.law import Law, WeightedLaws
+from closedform.graph.point_mass import point_mass
 
 INFINITY = float("inf")
 LOG_TWO_PI = float(np.log(2 * np.pi))
@@ -32,6 +34,7 @@ class Family:
     `support` gives the least and the greatest value from the parameters' expressions.
     `proper` is false where the density does not integrate to one.
     `has_probability_rows` is true where the last parameter lists the outcomes' probabilities.
+    `marginals` gives the laws of the single elements of a draw, where there is no one `law`.
     `core` counts the axes that belong to one draw: of each parameter, then of the value.
     """
 
@@ -43,6 +46,17 @@ class Family:
     sampler: Callable[..., np.ndarray] | None = None
     proper: bool = True
     has_probability_rows: bool = False
+    marginals: Callable[..., WeightedLaws] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A row holds lambdas, and is compared by identity, so it is pickled by its name.
+        return _row_named, (self.name,)
+
+    def element_laws(self, *parameters: np.ndarray) -> WeightedLaws | None:
+        """The laws of the single elements of a draw, or None if they are not known."""
+        if self.law is not None:
+            return [(1.0, self.law(*parameters))]
+        return None if self.marginals is None else self.marginals(*parameters)
 
     @property
     def value_ndim(self) -> int:
@@ -120,6 +134,20 @@ def _wishart(value: np.ndarray, degrees: np.ndarray, root: np.ndarray) -> np.nda
         - degrees * (side * np.log(2) / 2 + log_determinant(root))
         - special.multigammaln(degrees / 2, side)
     )
+
+
+def _normal_marginals(mean: np.ndarray, covariance: np.ndarray) -> WeightedLaws:
+    variance = diagonal(covariance)
+    normal = Law(stats.norm, mean, np.sqrt(np.where(variance > 0, variance, 1)))
+    return [(1.0 * (variance > 0), normal), (1.0 * (variance <= 0), Law(point_mass, mean))]
+
+
+def _dirichlet_marginals(alpha: np.ndarray) -> WeightedLaws:
+    return [(1.0, Law(stats.beta, alpha, alpha.sum(axis=-1, keepdims=True) - alpha))]
+
+
+def _walk_marginals(mean: np.ndarray, sd: np.ndarray) -> WeightedLaws:
+    return [(1.0, Law(stats.norm, mean.cumsum(axis=-1), np.sqrt((sd**2).cumsum(axis=-1))))]
 
 
 def _sample_categorical(rng: np.random.Generator, shape: Any, p: np.ndarray) -> np.ndarray:
@@ -230,10 +258,23 @@ FAMILIES: dict[tuple[str, int], Family] = {
         _multinomial,
         lambda rng, shape, n, p: rng.multinomial(n, p / p.sum(-1, keepdims=True), shape[:-1]),
         has_probability_rows=True,
+        marginals=lambda n, p: [(1.0, Law(stats.binom, n[..., None], p))],
     ),
-    ("DirichletRV", 1): Family("Dirichlet", None, _unit, (1, 1), _dirichlet, _sample_dirichlet),
+    ("DirichletRV", 1): Family(
+        "Dirichlet",
+        None,
+        _unit,
+        (1, 1),
+        _dirichlet,
+        _sample_dirichlet,
+        marginals=_dirichlet_marginals,
+    ),
     ("MvNormalRV", 2): Family(
-        "MvNormal", core=(1, 2, 1), density=_multivariate_normal, sampler=_sample_normal
+        "MvNormal",
+        core=(1, 2, 1),
+        density=_multivariate_normal,
+        sampler=_sample_normal,
+        marginals=_normal_marginals,
     ),
     ("WishartRV", 2): Family("Wishart", core=(0, 2, 2), density=_wishart, sampler=_sample_wishart),
 }
@@ -264,8 +305,13 @@ RANDOM_WALK = Family(
         BY_NAME["Normal"].log_density(np.diff(x, prepend=0), mean, sd).sum(axis=-1)
     ),
     sampler=lambda rng, shape, mean, sd: np.cumsum(rng.normal(mean, sd, shape), axis=-1),
+    marginals=_walk_marginals,
 )
 
 # For these two the only parameter is the log density itself, as an expression.
 OTHER = Family("other", density=lambda value, log_density: log_density)
 POTENTIAL = Family("Potential", density=lambda value, log_density: log_density)
+
+
+def _row_named(name: str) -> Family:
+    return next(x for x in (*BY_NAME.values(), RANDOM_WALK, OTHER, POTENTIAL) if x.name == name)

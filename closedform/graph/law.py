@@ -96,6 +96,10 @@ class Law:
         return f"{self.distribution.name}({', '.join(arguments)})"
 
 
+# A mixture of laws, each with its weight. A weight is a number, or broadcasts as an argument does.
+type WeightedLaws = list[tuple[Any, Law]]
+
+
 def figure(value: Any) -> str:
     """A parameter with enough digits to show a difference that matters, also in a large one."""
     if np.ndim(value):

@@ -44,7 +44,7 @@ def hold(quantity: Quantity, generator: np.random.Generator) -> list[Finding]:
     size = np.abs(np.nan_to_num([low, high], posinf=0, neginf=0)).max(axis=0)
     margin = 64 * float(precision.eps) * size + 1e8 * float(precision.tiny)
     uniforms = _uniforms(quantity, low + margin, high - margin, generator)
-    sample_size = getattr(reference, "sample_size", np.inf)
+    sample_size = getattr(reference, "sample_size", None) or np.inf
     centre = _flat(reference.mean(), quantity.shape) if (spread == 0).any() else low
     findings = []
     for i, label in enumerate(quantity.labels):

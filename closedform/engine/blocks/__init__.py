@@ -1,1 +1,1 @@
-"""Inner blocks: they solve unknowns in closed form, given the outer ones."""
+"""Solvers for the inner variables: those that are integrated out at each outer point."""

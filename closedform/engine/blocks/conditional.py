@@ -1,95 +1,101 @@
-"""The closed-form half of the engine: all inner variables, given the outer ones, in one pass."""
+"""All the inner variables of a part, given the outer ones, at many outer points in one pass."""
 
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import numpy as np
+from pytensor.graph.basic import Variable
 
-from closedform.engine import limits
-from closedform.engine.blocks import gaussian
-from closedform.engine.blocks.conjugate import ConjugateBlock, WeightedLaws, blame, kinds_at
+from closedform.engine.blocks.base import Block, Context, at_rows, blame
 from closedform.engine.blocks.plan import Plan
-from closedform.engine.blocks.priors import FOUND
-from closedform.engine.blocks.wishart import WishartBlock, uses_wishart
-from closedform.graph.algebra import NamedValues, flatten, join, scatter, total
+from closedform.engine.marginals.base import Marginal
+from closedform.engine.marginals.prediction import mix, predict, probabilities
+from closedform.engine.notation import Step
+from closedform.errors import InvalidModel
+from closedform.graph.algebra import NamedValues
 from closedform.graph.description import Site
+from closedform.graph.evaluation import Evaluator
 from closedform.graph.forms import Form
+from closedform.graph.law import WeightedLaws
 from closedform.graph.symbolic import NotConjugate
 
 
 class Conditional:
     """The inner variables' posterior at each outer point, and each point's log weight.
 
-    `likelihood_power` raises the likelihood of the data to a power. `flat` swaps the inner priors for flat
-    ones, which leaves only `mode` meaningful.
+    Parameters
+    ----------
+    plan : Plan
+        The part of the model, and which block solves what.
+    points : dict
+        The values of the outer variables, with the points along the first axis.
+    likelihood_power : float
+        The likelihood of the data is raised to this power.
+    flat : bool
+        Replaces the priors by flat ones, which leaves only `mode` meaningful.
+
+    Attributes
+    ----------
+    log_weight : ndarray
+        The log of the joint density of each point and the data, with the inner variables
+        integrated out. It is NaN where PyMC could not evaluate the model.
+    log_prior : ndarray
+        The part of that which is the outer variables' own prior.
     """
 
     def __init__(
         self, plan: Plan, points: NamedValues, *, likelihood_power: float = 1.0, flat: bool = False
     ) -> None:
-        self.plan, self.points, self.flat = plan, points, flat
+        self.plan, self.points = plan, points
         self.count = max(map(len, points.values()), default=1)
-        self.evaluate = plan.description.evaluator(points | plan.forms)
-        self.conjugate = ConjugateBlock(plan.space, flat=flat)
-        self.gaussian = gaussian.GaussianBlock(plan.space, self.conjugate, flat=flat)
-        self.wisharts: dict[str, WishartBlock] = {}
-        limits.require(self.gaussian.size, limits.GAUSSIANS, "the Gaussian block has {} unknowns")
-        # The outer variables' own prior, and every other factor without an inner variable.
+        evaluate = plan.description.evaluator(points | plan.forms)
+        self._context = Context(plan.description, plan.layout, points, evaluate, flat)
+        self._blocks: dict[type[Block], Block] = self._context.blocks
+        for block, sites in plan.members.items():
+            self._blocks[block] = block(sites, self._context)
         self.log_prior: np.ndarray = np.zeros(1)
-        self.direct: np.ndarray = np.zeros(1)
-        self.numbers_touched = 0
+        # The density of the data that depend on no inner variable.
+        self._log_direct: np.ndarray = np.zeros(1)
+        self._direct_cost = 0
         for site in plan.sites:
-            if site.name in plan.kinds:
-                self._add_prior(site)
+            if site in plan.inner:
+                self._blocks[plan.inner[site]].add_prior(site)
             elif not (flat and site.free):
                 self._add_likelihood(site, 1.0 if site.free else likelihood_power)
-        # The Gaussian block comes first, because it adds to its scales' statistics.
-        shares = [self.gaussian.solve(), self.conjugate.solve(), self.direct]
-        shares += [block.solve() for block in self.wisharts.values()]
-        weight = np.where(self.evaluate.broken, np.nan, sum(shares) + self.log_prior)
-        excluded = (self.log_prior == -np.inf) | ~self.gaussian.valid
+        shares = [*(block.solve() for block in self._blocks.values()), self._log_direct]
+        weight = np.where(evaluate.broken, np.nan, sum(shares) + self.log_prior)
+        # A factor of zero rules a point out, even if another factor is undefined there.
+        excluded = self.log_prior == -np.inf
         for share in shares:
-            excluded = excluded | ((share == -np.inf) & ~self.evaluate.broken)
+            excluded = excluded | ((share == -np.inf) & ~evaluate.broken)
         self.log_weight = np.broadcast_to(np.where(excluded, -np.inf, weight), self.count)
 
-    def _add_prior(self, site: Site) -> None:
-        kind = self.plan.kinds[site.name]
-        arguments = site.arguments(self.evaluate)
-        if kind == "gaussian":
-            self.gaussian.add_prior(site, arguments)
-        elif kind == "wishart":
-            block = WishartBlock(self.plan.space, site, arguments, flat=self.flat)
-            self.wisharts[site.name] = block
-        elif kind == "wishart_mean":
-            if not uses_wishart(arguments[1]):
-                raise NotConjugate([site.name], "has a mean that depends on a Wishart matrix")
-            self._wishart_of(arguments[1]).add_mean(site, arguments)
-        else:
-            self.conjugate.add_prior(site, arguments)
-
-    def _add_likelihood(self, site: Site, likelihood_power: float) -> None:
-        arguments, value = site.arguments(self.evaluate), site.value(self.evaluate)
-        if not any(isinstance(x, Form) for x in arguments):
-            density = site.total_log_density(self.evaluate)
-            self.numbers_touched += 4 * site.size * (len(density) > 1)
-            if site.free:
-                self.log_prior = self.log_prior + density
-            else:
-                self.direct = self.direct + likelihood_power * density
+    def _add_likelihood(self, site: Site, power: float) -> None:
+        if block := self._handler(site):
+            block.add_likelihood(site, power)
             return
-        block = self._block_for(site, arguments)
-        block.add_likelihood(site, value, arguments, likelihood_power)
-        # With one sd for all and nothing else that varies, the Gaussian block reduces data once.
-        varying = [x for x in (value, *arguments) if _varies(x)]
-        if any(block is not self.gaussian or x is not arguments[1] for x in varying):
-            self.numbers_touched += (8 + self.gaussian.size) * site.size
+        density = site.total_log_density(self.evaluate)
+        self._direct_cost += 4 * site.size * (len(density) > 1)
+        if site.free:
+            self.log_prior = self.log_prior + density
+        else:
+            self._log_direct = self._log_direct + power * density
 
-    def _block_for(self, site: Site, arguments: list[Any]) -> Any:
-        if site.family.name == "MvNormal" and uses_wishart(arguments[1]):
-            return self._wishart_of(arguments[1])
-        return self.gaussian if site.family.name in gaussian.FAMILIES else self.conjugate
+    def _handler(self, site: Site) -> Block | None:
+        """Find the block that a factor belongs to, or None if it involves no inner variable."""
+        if self._context.parents(site).isdisjoint(self.plan.forms):
+            return None
+        for block in self._blocks.values():
+            if block.handles(site):
+                return block
+        if self._context.has_forms(site):
+            how = f"has a prior that is not conjugate to '{site.name}'"
+            raise blame(site.arguments(self.evaluate), how)
+        return None
 
-    def _wishart_of(self, covariance: Form) -> WishartBlock:
-        return next(self.wisharts[name] for name in covariance.names() if name in self.wisharts)
+    @property
+    def evaluate(self) -> Evaluator:
+        """The evaluator at these points, which gives a `Form` for what is inner."""
+        return self._context.evaluate
 
     @property
     def cost(self) -> int:
@@ -98,95 +104,97 @@ class Conditional:
             array
             for value in self.evaluate.memo.values()
             for array in ((value.offset, *value.terms) if isinstance(value, Form) else (value,))
-            if array is not None and len(array) > 1 and array.strides[0]
+            if isinstance(array, np.ndarray) and len(array) > 1 and array.strides[0]
         ]
-        size = self.gaussian.size
-        algebra = 8 * size**2 + size**3 // 20 + 8 * self.plan.space.size
-        return 20 + self.numbers_touched + sum(array[0].size for array in arrays) + algebra
+        evaluated = sum(array[0].size for array in arrays)
+        solved = sum(block.cost for block in self._blocks.values()) + 8 * self.plan.layout.size
+        return 20 + evaluated + self._direct_cost + solved
 
-    def own_pieces(self, site: Site) -> WeightedLaws:
-        """The marginal of an inner variable."""
-        if site.name in self.conjugate.updates:
-            return [(1.0, self.conjugate.own_law(site.name))]
-        for block in self.wisharts.values():
-            if site in (block.site, block.mean_site):
-                return block.marginal(site)
-        return self.gaussian.marginal(self.plan.forms[site.name])
+    @property
+    def error(self) -> float:
+        """The error in the log weights that comes from blocks which integrate numerically."""
+        return sum(block.error for block in self._blocks.values())
 
-    def form_pieces(self, form: Form) -> WeightedLaws:
-        """The marginal of a function of inner variables."""
-        normal = kinds_at(form.space, form.index, "gaussian") | (form.coefficient == 0)
-        form.require(np.any(form.coefficient), "drops out")
-        return self.gaussian.marginal(form) if normal.all() else self.conjugate.marginal(form)
+    def marginal(self, site: Site) -> WeightedLaws:
+        """Return the laws of the elements of an inner variable."""
+        return self._blocks[self.plan.inner[site]].marginal(site)
 
-    def predictive_pieces(self, site: Site, arguments: list[Any]) -> WeightedLaws:
-        """The marginal of a new draw, some of whose parameters are inner variables."""
-        if site.family.name == "RandomWalk":
-            raise blame(arguments, f"drives the random walk '{site.name}'")
-        return self._block_for(site, arguments).predictive(site, arguments)
+    def function(self, expression: Variable) -> WeightedLaws:
+        """Return the laws of the elements of a function of inner variables."""
+        return self._ask(expression, lambda block: block.function(expression))
 
-    def _rates(self, values: NamedValues) -> np.ndarray:
-        """Each element that has a Gamma prior, by position; 1 elsewhere and in the last place."""
-        space, columns = self.plan.space, []
-        for name, kind, size in zip(space.names, space.kinds, np.diff(space.starts), strict=True):
-            if kind in ("gamma", "inverse_gamma"):
-                columns.append(values[name].reshape(-1, size) ** (1.0 if kind == "gamma" else -1.0))
-            else:
-                columns.append(np.ones((1, size)))
-        return join([*columns, np.ones((1, 1))], 1)
+    def covariance(self, expression: Variable) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and the covariance matrix of an expression's flattened elements."""
+        return self._ask(expression, lambda block: block.covariance(expression))
 
-    def _gaussian_values(self, z: np.ndarray) -> NamedValues:
-        return {
-            site.name: z[:, self.plan.space.stretch(site.name)].reshape(len(z), *site.shape)
-            for site in self.plan.inner
-            if self.plan.kinds[site.name] == "gaussian"
-        }
+    def loadings(self, expressions: list[Variable]) -> list[np.ndarray]:
+        """Write jointly Gaussian expressions as sums of the same independent standard Normals."""
+        return self._ask(expressions, lambda block: [block.loadings(x) for x in expressions])
+
+    def _ask[T](self, about: Variable | list[Variable], question: Callable[[Block], T]) -> T:
+        """Put a question to the blocks whose variables are involved, until one answers."""
+        names = self.plan.description.parents(about if isinstance(about, list) else [about])
+        failure = NotConjugate([], "is a function of outer variables alone")
+        for block in self._blocks.values():
+            if not names.isdisjoint(block.sites):
+                try:
+                    return self._checked(question(block), "a Deterministic")
+                except NotConjugate as declined:
+                    failure = declined
+        raise failure
+
+    def _checked[T](self, answer: T, subject: str) -> T:
+        """Pass an answer on, unless PyMC would have raised an error while it was evaluated."""
+        if self.evaluate.broken.any():
+            # The old evaluator remembers the failure, which is not the next question's fault.
+            self._context.evaluate = self.plan.description.evaluator(self.points | self.plan.forms)
+            raise InvalidModel(f"{subject} has an index out of range")
+        return answer
+
+    def predictive(self, site: Site) -> WeightedLaws:
+        """Return the laws of the elements of a new draw of a site."""
+        if not site.mixture:
+            block = self._handler(site)
+            laws = block.predictive(site) if block else predict(site, self.evaluate)
+            return self._checked(laws, f"'{site.name}'")
+        label, *components = site.mixture
+        # The weights' mean can stand for them only if the components tell nothing about them.
+        in_components = frozenset().union(*map(self._context.parents, components))
+        if shared := self._context.parents(label) & in_components & self.plan.forms.keys():
+            raise NotConjugate(sorted(shared), "sets both the weights and the components")
+        return mix(site, self.mean_probabilities(label), [self.predictive(x) for x in components])
+
+    def mean_probabilities(self, site: Site) -> np.ndarray:
+        """Return the mean of a Categorical site's rows of probabilities."""
+        block = self._handler(site)
+        rows = block.mean_probabilities(site) if block else probabilities(site, self.evaluate)
+        return self._checked(rows, f"'{site.name}'")
+
+    @property
+    def _occupied(self) -> list[Block]:
+        return [block for block in self._blocks.values() if block.sites]
 
     def draw(self, rng: np.random.Generator, rows: np.ndarray) -> NamedValues:
-        """One joint draw of all the unknowns for each entry of `rows`, which name outer points."""
-        values = {name: x[rows % len(x)] for name, x in self.points.items()}
-        for name, update in self.conjugate.updates.items():
-            a, b = (x[rows % len(x)] for x in update.after)
-            values[name] = update.prior.family.sample(rng, a.shape, *update.prior.parameters(a, b))
-        for block in self.wisharts.values():
-            values |= block.draw(rng, rows)
-        if self.gaussian.size:
-            values |= self._gaussian_values(self.gaussian.draw(rng, rows, self._rates(values)))
+        """Draw all the unknowns jointly, once for each entry of `rows`, which number points."""
+        values = {name: at_rows(x, rows) for name, x in self.points.items()}
+        for block in reversed(self._occupied):
+            values |= block.draw(rng, rows, values)
         return values
 
     def log_density(self, values: NamedValues) -> np.ndarray:
-        """Of the inner variables, given the outer point."""
-        result = sum(block.log_density(values) for block in self.wisharts.values()) + np.zeros(1)
-        for name, update in self.conjugate.updates.items():
-            parameters = update.prior.parameters(*update.after)
-            result = result + total(update.prior.family.log_density(values[name], *parameters))
-        if self.gaussian.size:
-            names = self._gaussian_values(self.gaussian.mean)
-            z = join([values[name].reshape(len(values[name]), -1) for name in names], 1)
-            result = result + self.gaussian.log_density(z, self._rates(values))
-        return result
+        """Return the log posterior density of the inner variables, given the outer point."""
+        return sum((block.log_density(values) for block in self._occupied), np.zeros(1))
 
     def mode(self) -> tuple[NamedValues, NamedValues]:
-        """The inner variables' joint mode at each point, and what stands in the way of each."""
+        """Return the inner variables' joint mode at each point, and what stands in its way."""
         values: NamedValues = {}
         obstacles: NamedValues = {}
-        space, block = self.plan.space, self.gaussian
-        # Each Gaussian unknown that is held at its mode, not integrated, leaves a factor sqrt(g).
-        held = np.zeros((1, space.size + 1))
-        if block.size:
-            held = scatter(block.scale, np.full(block.scale.shape, 0.5), space.size + 1)
-            values |= self._gaussian_values(block.mean)
-        for name, update in self.conjugate.updates.items():
-            a, b = update.after
-            a = a + held[:, space.stretch(name)].reshape(-1, *a.shape[1:])
-            values[name], obstacle = update.prior.mode(*np.broadcast_arrays(a, b))
-            obstacles[name] = flatten(obstacle, a.shape[1:]).max(axis=1, initial=FOUND)
-        for name, wishart in self.wisharts.items():
-            found, obstacles[name] = wishart.mode()
+        for block in self._occupied:
+            found, blocked = block.mode()
             values |= found
+            obstacles |= blocked
         return values, obstacles
 
-
-def _varies(value: Any) -> bool:
-    arrays = (value.offset, *value.terms) if isinstance(value, Form) else (value,)
-    return any(len(array) > 1 for array in arrays)
+    def steps(self, marginals: Mapping[str, Marginal]) -> list[Step]:
+        """Write the worked steps of every block, for a part that has no outer variables."""
+        return [step for block in self._occupied for step in block.steps(marginals)]

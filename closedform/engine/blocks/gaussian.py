@@ -1,287 +1,313 @@
 """The linear-Gaussian block, with or without conjugate scales.
 
-The unknowns are written as z = centre + reach @ e, with e standard Normal or flat. That allows a
-singular prior covariance, and turns the posterior into least squares, solved by QR: the normal
-equations would square the condition number of a regression on uncentred data.
+The unknowns are written as z = prior_mean + prior_root @ e, with e standard Normal or flat. That
+allows a singular prior covariance, and turns the posterior into least squares, solved by QR.
 
-Each variance may be divided by one element g that has a Gamma prior. As long as no term links
-unknowns of different g, the solution at g = 1 holds for every g, and g gets a conjugate update.
+Each variance may be divided by one element g that has a Gamma prior in the conjugate block. As long
+as no term links unknowns of different g, the solution at g = 1 holds for every g, and g gets a
+conjugate update. An array called `scale` holds the place of each g, or `known` if there is none.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, override
 
 import numpy as np
+from pytensor.graph.basic import Variable
 from scipy import stats
 
 from closedform.engine import limits
-from closedform.engine.blocks.conjugate import (
-    ConjugateBlock,
-    WeightedLaws,
-    as_rate,
-    is_rate,
-    kinds_at,
+from closedform.engine.blocks import least_squares
+from closedform.engine.blocks.base import (
+    Block,
+    Context,
+    Unidentified,
+    at_rows,
+    blame,
+    spread_out,
+    varies,
 )
-from closedform.engine.marginals.distributions import point_mass
-from closedform.errors import NoClosedForm
+from closedform.engine.blocks.conjugate import ConjugateBlock
+from closedform.engine.blocks.least_squares import Residuals, design_matrix
+from closedform.engine.blocks.wishart import WishartBlock
+from closedform.engine.marginals.base import Marginal
+from closedform.engine.notation import MAX_LISTED, Formula, Step, equation, number, results
 from closedform.graph import algebra
-from closedform.graph.algebra import flatten, gather, join, scatter, total
-from closedform.graph.description import Site
-from closedform.graph.families import LOG_TWO_PI, Law
-from closedform.graph.forms import Form, Space, shared_factor
+from closedform.graph.algebra import NamedValues, flatten, gather, join, scatter, total
+from closedform.graph.description import Description, Site
+from closedform.graph.families import LOG_TWO_PI
+from closedform.graph.forms import Form, shared_factor
+from closedform.graph.labels import listing
+from closedform.graph.law import Law, WeightedLaws
+from closedform.graph.layout import Layout
+from closedform.graph.point_mass import point_mass
 from closedform.graph.symbolic import NotConjugate
 
-FAMILIES = ("Normal", "MvNormal", "RandomWalk")
+# Residuals below this share of the numbers that were subtracted are rounding: about 50 steps of it.
+_PERFECT_FIT = 1e-14
+# Columns that are dependent to within this share leave a direction that rounding would decide.
+_COLLINEAR = 1e-11
+# The worked steps show matrices up to this size, if their condition number leaves six digits.
+_MAX_SHOWN, _MAX_CONDITION = 4, 1e7
 
-_BLOCK = 32_768
+
+class _Noise(NamedTuple):
+    """How a family adds noise: by a covariance matrix or an sd, to its values or to their steps."""
+
+    matrix: bool
+    steps: bool
 
 
-class Unidentified(NoClosedForm):
-    """The data leave some direction with a flat prior undetermined."""
+_FAMILIES = {
+    "Normal": _Noise(matrix=False, steps=False),
+    "MvNormal": _Noise(matrix=True, steps=False),
+    "RandomWalk": _Noise(matrix=False, steps=True),
+}
 
 
-@dataclass
-class Rows:
-    """Least-squares rows, `design @ z - target`, with the position of each row's g."""
+class _Equation(NamedTuple):
+    """One variable's prior: z[places] = offset + links @ z + root @ e."""
 
-    design: np.ndarray
-    target: np.ndarray
+    places: slice
+    offset: np.ndarray
+    links: np.ndarray | None
+    root: np.ndarray
     scale: np.ndarray
 
 
-class GaussianBlock:
-    def __init__(self, space: Space, conjugate: ConjugateBlock, *, flat: bool) -> None:
-        self.space, self.conjugate, self.all_flat = space, conjugate, flat
-        self.size = int(np.diff(space.starts)[space.kinds == "gaussian"].sum())
-        # The position of g where the variance is a known number.
-        self.known = space.size
-        self.flat = np.zeros(self.size, dtype=bool)
-        self.priors: list[tuple[slice, np.ndarray, np.ndarray | None, np.ndarray, np.ndarray]] = []
-        self.rows: list[Rows] = []
-        self.constant: np.ndarray = np.zeros(1)
-        self.count: np.ndarray = np.zeros((1, self.known + 1))
-        self.squares: np.ndarray = np.zeros((1, self.known + 1))
-        self.scale_names: list[str] = []
-        self.valid: np.ndarray = np.ones(1, dtype=bool)
+class GaussianBlock(Block):
+    """Normal and Flat variables that enter the means of Normal variables linearly."""
 
-    def affine(self, mean: Any) -> Form:
-        form = Form.of(mean, self.space)
-        if np.all(form.index < self.size) and np.all(form.power == 1):
-            return form
-        unused = form.coefficient == 0
-        wrong = ~(kinds_at(self.space, form.index, "gaussian") | unused)
-        if wrong.any():
-            culprits = replace(form, coefficient=form.coefficient * wrong).names()
-            raise NotConjugate(culprits, "is in the mean of a Normal, but has no Normal prior")
-        form.require((form.power == 1) | unused, "enters nonlinearly")
-        if np.any(form.index >= self.size):
-            return replace(form, index=np.where(form.index < self.size, form.index, 0))
-        return form
+    method = "linear-Gaussian"
 
-    def design(self, form: Form, shape: tuple[int, ...]) -> np.ndarray:
-        if not self.size:
-            return np.zeros((1, *shape, 0))
-        return form.spread(shape).dense(form.index, self.size)
+    def __init__(self, sites: dict[str, Site], context: Context) -> None:
+        super().__init__(sites, context)
+        # z has a layout of its own, which is a run of the whole one.
+        self.layout = Layout([x for x in context.layout.segments if x.name in sites])
+        self.size, self.known = self.layout.size, context.layout.size
+        limits.require(self.size, limits.GAUSSIANS, "the Gaussian block has {} unknowns")
+        self.cost = 8 * self.size**2 + self.size**3 // 20
+        self._flat = np.zeros(self.size, dtype=bool)
+        self._equations: list[_Equation] = []
+        self._residuals: list[Residuals] = []
+        self._constant: np.ndarray = np.zeros(1)
+        # By the place of g: the number of observations, and the squares that z cannot reduce.
+        self._count = self._squares = np.zeros((1, self.known + 1))
+        self._scale_names: list[str] = []
+        self._valid: np.ndarray = np.ones(1, dtype=bool)
 
-    def noise(self, site: Site, spread: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The sd or covariance at g = 1, and the position of g for each of the site's elements."""
-        matrix = site.family.name == "MvNormal"
+    @property
+    def _conjugate(self) -> ConjugateBlock:
+        return self.context.blocks[ConjugateBlock]
+
+    @classmethod
+    @override
+    def accepts(cls, site: Site, description: Description) -> bool:
+        if site.family.name in _FAMILIES:
+            return not WishartBlock.accepts(site, description)
+        return not site.family.proper and site.family.support() == (-np.inf, np.inf)
+
+    @classmethod
+    @override
+    def widen(cls, site: Site, draws: np.ndarray) -> np.ndarray:
+        return spread_out(draws)
+
+    @override
+    def handles(self, site: Site) -> bool:
+        if site.family.name not in _FAMILIES:
+            return False
+        return super().handles(site) or self._conjugate.handles(site)
+
+    def _affine(self, mean: Any) -> Form:
+        """Rewrite a mean as an affine form in z."""
+        form = Form.of(mean, self.context.layout)
+        start = self.context.layout.places(next(iter(self.sites))).start if self.sites else 0
+        index = form.index - start if start else form.index
+        inside, unused = (index >= 0) & (index < self.size), form.coefficient == 0
+        if not inside.all():
+            if not np.all(inside | unused):
+                culprits = replace(form, coefficient=form.coefficient * ~inside).names()
+                raise NotConjugate(culprits, "is in the mean of a Normal, but has no Normal prior")
+            index = np.where(inside, index, 0)
+        form.require(np.all(form.power == 1) or (form.power == 1) | unused, "enters nonlinearly")
+        return replace(form, layout=self.layout, index=index)
+
+    def _read(self, site: Site) -> tuple[Form, np.ndarray, np.ndarray]:
+        """Return a site's mean, its sd or covariance at g = 1, and the place of each g."""
+        mean, spread = site.arguments(self.context.evaluate)
+        mean, matrix = self._affine(mean), _FAMILIES[site.family.name].matrix
         if not isinstance(spread, Form):
-            return spread.astype(float), np.full((1,) * (spread.ndim - matrix), self.known)
-        self.scale_names += spread.names()
+            return mean, spread.astype(float), np.full((1,) * (spread.ndim - matrix), self.known)
+        self._scale_names += spread.names()
+        statistics = self._conjugate.statistics
         if not matrix:
-            factor, index, live = as_rate(spread, -2, site)
-            return factor, np.where(live, index, self.known)
+            factor, index, unknown = statistics.as_rate(spread, -2, site)
+            return mean, factor, np.where(unknown, index, self.known)
         factor, index, power, _ = np.broadcast_arrays(*spread.monomial(), spread.offset[:1])
         index, power = shared_factor(spread, factor, index, power)
-        matches = is_rate(self.space, index, -power) | (power == 0)
-        spread.require(matches, f"has a prior that is not conjugate to '{site.name}'")
-        return factor, np.where(power == 0, self.known, index)[..., None]
+        statistics.require_rates(spread, index, -power, site)
+        return mean, factor, np.where(power == 0, self.known, index)[..., None]
 
-    def add_prior(self, site: Site, arguments: list[Any]) -> None:
-        place, size = self.space.stretch(site.name), site.size
-        if self.all_flat or site.family.name == "Flat":
-            self.flat[place] = True
+    @override
+    def add_prior(self, site: Site) -> None:
+        places, size = self.layout.places(site.name), site.size
+        if self.context.flat or not site.family.proper:
+            self._flat[places] = True
             return
-        mean = self.affine(arguments[0])
-        spread, scale = self.noise(site, arguments[1])
+        noise, (mean, spread, scale) = _FAMILIES[site.family.name], self._read(site)
         links = None
-        if isinstance(arguments[0], Form) or site.family.name == "RandomWalk":
-            links = self.design(mean, site.shape).reshape(-1, size, self.size)
-        if site.family.name == "RandomWalk" and links is not None:
-            later = np.flatnonzero(np.arange(size) % site.shape[-1])
-            links[:, later, place.start + later - 1] += 1
-        if site.family.name == "MvNormal":
+        if noise.steps or mean.coefficient.any():
+            links = design_matrix(mean, site.shape).reshape(-1, size, self.size)
+            if noise.steps:
+                later = np.flatnonzero(np.arange(size) % site.shape[-1])
+                links[:, later, places.start + later - 1] += 1
+        if noise.matrix:
             side = site.shape[-1]
             root = flatten(algebra.square_root(spread), (*site.shape, side))
             root = root.reshape(-1, size // side, side, side)
         else:
             root = flatten(spread, site.shape)[..., None, None]
-            self.valid = self.valid & (total(spread <= 0) == 0)
-        offset = flatten(mean.offset, site.shape)
-        self.priors.append((place, offset, links, root, flatten(scale, site.shape)))
+            self._valid = self._valid & (total(spread <= 0) == 0)
+        offset, scale = flatten(mean.offset, site.shape), flatten(scale, site.shape)
+        self._equations.append(_Equation(places, offset, links, root, scale))
 
-    def add_likelihood(self, site: Site, y: np.ndarray, arguments: list[Any], heat: float) -> None:
-        mean = self.affine(arguments[0])
-        spread, scale = self.noise(site, arguments[1])
-        target = (np.diff(y, prepend=0) if site.family.name == "RandomWalk" else y) - mean.offset
-        shape = np.broadcast_shapes(target.shape[1:], scale.shape[1:])
-        if site.family.name != "MvNormal":
-            shape = np.broadcast_shapes(shape, spread.shape[1:])
+    @override
+    def add_likelihood(self, site: Site, power: float) -> None:
+        noise, (mean, spread, scale) = _FAMILIES[site.family.name], self._read(site)
+        y = site.value(self.context.evaluate)
+        target = (np.diff(y, prepend=0) if noise.steps else y) - mean.offset
+        shape = np.broadcast_shapes(
+            target.shape[1:], scale.shape[1:], spread.shape[1 : -1 if noise.matrix else None]
+        )
         target = np.broadcast_to(target, (len(target), *shape))
-        size, weight = target[0].size, np.full(1, heat**0.5)
-        if site.family.name == "MvNormal":
+        size, weight = target[0].size, np.full((1, 1), power**0.5)
+        if noise.matrix:
             root = algebra.cholesky(spread)
             both = algebra.solve_lower(
-                root, join([self.design(mean, shape), target[..., None]], -1)
+                root, join([design_matrix(mean, shape), target[..., None]], -1)
             )
             log_spread = total(np.log(algebra.diagonal(root)), shape)
-            rows = self._dense_rows(both.reshape(len(both), size, -1), scale, shape)
+            rows = least_squares.reduce_dense(both.reshape(len(both), size, -1), scale, shape)
         else:
-            self.valid = self.valid & (total(spread <= 0) == 0)
+            self._valid = self._valid & (total(spread <= 0) == 0)
             log_spread = total(np.log(spread), shape)
             if spread[0].size == 1:
                 # One sd for all: reduce the data once, not once for every outer point.
-                weight, spread = weight / spread.ravel(), np.ones((1,) * spread.ndim)
-            if mean.width == 1 and size > self.size:
-                rows = self._group_rows(mean, target, spread, scale, weight)
-            else:
-                rows = self._dense_rows(self._weighted(mean, target, spread, scale), scale, shape)
-        weight = weight[:, None]
-        self.rows.append(Rows(rows.design * weight[..., None], rows.target * weight, rows.scale))
-        repeats = np.full(scale.shape, heat * size / scale[0].size)
-        self.count = self.count + scatter(scale, repeats, self.known + 1)
-        self.constant = self.constant - heat * (log_spread + size * LOG_TWO_PI / 2)
+                weight, spread = weight / spread.reshape(-1, 1), np.ones((1,) * spread.ndim)
+            rows = self._reduce(mean, target, spread, scale, weight)
+        self._residuals.append(
+            Residuals(rows.design * weight[..., None], rows.target * weight, rows.scale)
+        )
+        repeats = np.full(scale.shape, power * size / scale[0].size)
+        self._count = self._count + scatter(scale, repeats, self.known + 1)
+        self._constant = self._constant - power * (log_spread + size * LOG_TWO_PI / 2)
+        if any(map(varies, (y, mean, scale))) or (len(spread) > 1 and not noise.matrix):
+            self.cost += (8 + self.size) * site.size
 
-    def _weighted(
-        self, mean: Form, target: np.ndarray, sd: np.ndarray, scale: np.ndarray
-    ) -> np.ndarray:
-        """[design, target] / sd. Long data go in blocks, each reduced while it is in the cache."""
-        shape, step = target.shape[1:], max(_BLOCK, 8 * self.size)
-        if scale[0].size > 1 or not shape or shape[0] <= step:
-            both = join([self.design(mean, shape), target[..., None]], -1) / sd[..., None]
-            return both.reshape(len(both), target[0].size, -1)
-        triangles = []
-        for start in range(0, shape[0], step):
-            *form, own_target, own_sd = (
-                x if x.shape[1] == 1 else x[:, start : start + step]
-                for x in (mean.offset, *mean.terms, target, sd)
-            )
-            block = self._weighted(Form(self.space, *form), own_target, own_sd, scale)
-            triangles.append(np.linalg.qr(block, mode="r"))
-        return join(triangles, 1)
-
-    def _dense_rows(self, both: np.ndarray, scale: np.ndarray, shape: tuple[int, ...]) -> Rows:
-        if scale[0].size > 1:
-            return Rows(both[..., :-1], both[..., -1], flatten(scale, shape))
-        if both.shape[1] > both.shape[2]:
-            both = np.linalg.qr(both, mode="r")
-        return Rows(both[..., :-1], both[..., -1], flatten(scale.ravel(), both.shape[1:2]))
-
-    def _group_rows(
+    def _reduce(
         self, mean: Form, target: np.ndarray, sd: np.ndarray, scale: np.ndarray, weight: np.ndarray
-    ) -> Rows:
-        """Where each observation sees one unknown: a row for each unknown, in linear time."""
-        coefficient, index, _ = mean.single()
-        slots = max(self.size, 1)
-        slope, target = np.broadcast_arrays(coefficient / sd, target / sd)
-        precision = scatter(index, slope**2, slots)
-        centre = np.zeros((1, slots))
-        for _ in range(2):  # the second pass recovers the digits that a huge mean costs
-            pull = scatter(index, slope * (target - slope * gather(centre, index)), slots)
-            centre = centre + pull / np.where(precision > 0, precision, 1)
-        within = scatter(scale, (target - slope * gather(centre, index)) ** 2, self.known + 1)
-        self.squares = self.squares + within * weight[:, None] ** 2
-        if scale[0].size == 1:
-            own = flatten(scale.ravel(), (slots,))
-        else:
-            live = slope != 0
-            own = scatter(index, live * scale, slots) // np.maximum(scatter(index, live, slots), 1)
-            own = own.astype(int)
-            self._require_separate(live & (gather(own, index) != scale))
-        length = np.sqrt(precision)
-        return Rows(length[..., None] * np.eye(slots, self.size), length * centre, own)
+    ) -> Residuals:
+        if mean.width > 1 or target[0].size <= self.size:
+            both = least_squares.standardised(mean, target, sd, scale)
+            return least_squares.reduce_dense(both, scale, target.shape[1:])
+        reduced = least_squares.reduce_groups(mean, target, sd, scale, self.known + 1)
+        if reduced is None:
+            raise self._linked_scales()
+        self._squares = self._squares + reduced[1] * weight**2
+        return reduced[0]
 
-    def _require_separate(self, linked: np.ndarray) -> None:
-        if linked.any():
-            raise NotConjugate(self.scale_names, "does not scale the prior and the noise alike")
+    def _linked_scales(self) -> NotConjugate:
+        return NotConjugate(self._scale_names, "does not scale the prior and the noise alike")
 
     def _assemble_prior(self) -> np.ndarray | None:
-        """Set `centre`, `reach` and `scale`; return the links between unknowns, if any."""
+        """Set the prior's mean, root and scales; return the links between unknowns, if any."""
         size = self.size
-        arrays = [x for prior in self.priors for x in prior[1:] if x is not None]
-        points = max(map(len, arrays), default=1)
+        points = max(
+            (len(x) for own in self._equations for x in own[1:] if x is not None), default=1
+        )
         both = np.zeros((points, size, size + 1))
-        both[:, self.flat, np.flatnonzero(self.flat)] = 1
-        self.scale = np.full((points, size), self.known)
-        linked = any(prior[2] is not None for prior in self.priors)
+        both[:, self._flat, np.flatnonzero(self._flat)] = 1
+        self._scale = np.full((points, size), self.known)
+        linked = any(own.links is not None for own in self._equations)
         links = np.zeros((points, size, size)) if linked else None
-        for place, offset, link, root, scale in self.priors:
-            cells = np.arange(place.start, place.stop).reshape(root.shape[1:3])
-            both[:, cells[:, :, None], cells[:, None, :]] = root
-            both[:, place, -1], self.scale[:, place] = offset, scale
-            if links is not None and link is not None:
-                links[:, place] = link
+        for own in self._equations:
+            cells = np.arange(own.places.start, own.places.stop).reshape(own.root.shape[1:3])
+            both[:, cells[:, :, None], cells[:, None, :]] = own.root
+            both[:, own.places, -1], self._scale[:, own.places] = own.offset, own.scale
+            if links is not None and own.links is not None:
+                links[:, own.places] = own.links
         if links is not None:
             both = algebra.solve_lower(np.eye(size) - links, both)
-        self.reach, self.centre = both[..., :-1], both[..., -1]
+        self._prior_root, self._prior_mean = both[..., :-1], both[..., -1]
         return links
 
+    @override
     def solve(self) -> np.ndarray:
-        """Hand the scales their statistics, and return this block's share of the log evidence."""
-        if not self.size and not self.rows:
-            return self.constant
-        size, slots = self.size, self.known + 1
-        links = self._assemble_prior()
-        empty = Rows(np.zeros((1, 1, size)), np.zeros((1, 1)), np.full((1, 1), self.known))
+        if not self.size and not self._residuals:
+            return self._constant
+        size, slots, links = self.size, self.known + 1, self._assemble_prior()
+        empty = Residuals(np.zeros((1, 1, size)), np.zeros((1, 1)), np.full((1, 1), self.known))
         design, target, row_scale = (
-            join([getattr(rows, field) for rows in [*self.rows, empty]], 1)
+            join([getattr(rows, field) for rows in [*self._residuals, empty]], 1)
             for field in ("design", "target", "scale")
         )
-        if self.scale_names and size:
-            self._check_scales(design, row_scale, links)
-        seen = design @ self.reach
-        self._check_identified(seen)
-        surprise = target - (design @ self.centre[..., None])[..., 0]
-        prior = np.eye(size, size + 1)[None] * ~self.flat[:, None]
-        triangle = np.linalg.qr(join([join([seen, surprise[..., None]], -1), prior], 1), mode="r")
-        self.triangle = triangle[:, :size, :size]
-        self.standard = algebra.solve_upper(self.triangle, triangle[:, :size, size:])
-        self.mean = self.centre + (self.reach @ self.standard)[..., 0]
+        if self._scale_names and size:
+            self._settle_scales(design, row_scale, links)
+        # The same rows in terms of e, and below them a row for each e with a standard Normal prior.
+        design_e = design @ self._prior_root
+        self._require_identified(design_e)
+        target_e = target - (design @ self._prior_mean[..., None])[..., 0]
+        prior = np.eye(size, size + 1)[None] * ~self._flat[:, None]
+        stacked = join([join([design_e, target_e[..., None]], -1), prior], 1)
+        triangle = np.linalg.qr(stacked, mode="r")
+        self._triangle = triangle[:, :size, :size]
+        e = algebra.solve_upper(self._triangle, triangle[:, :size, size:])
+        self._mean = self._prior_mean + (self._prior_root @ e)[..., 0]
 
-        residual = (seen @ self.standard)[..., 0] - surprise
-        squares = self.squares + scatter(row_scale, residual**2, slots)
-        count = self.count
+        residual = (design_e @ e)[..., 0] - target_e
+        squares, count = self._squares + scatter(row_scale, residual**2, slots), self._count
         if size:
-            squares = squares + scatter(
-                self.scale, (self.standard[..., 0] * ~self.flat) ** 2, slots
-            )
-            count = count - scatter(self.scale, 1.0 * self.flat[None], slots)
-        self.conjugate.first = self.conjugate.first + count[:, :-1] / 2
-        self.conjugate.second = self.conjugate.second + squares[:, :-1] / 2
-        volume = self.flat.sum() * LOG_TWO_PI / 2 - algebra.log_determinant(self.triangle)
-        return self.constant + volume - squares[:, -1] / 2
+            squares = squares + scatter(self._scale, (e[..., 0] * ~self._flat) ** 2, slots)
+            count = count - scatter(self._scale, 1.0 * self._flat[None], slots)
+        if self._scale_names:
+            subtracted = np.abs(target) + (np.abs(design) @ np.abs(self._mean[..., None]))[..., 0]
+            self._update_scales(count, squares, scatter(row_scale, subtracted**2, slots))
+        volume = self._flat.sum() * LOG_TWO_PI / 2 - algebra.log_determinant(self._triangle)
+        return np.where(self._valid, self._constant + volume - squares[:, -1] / 2, -np.inf)
 
-    def _check_scales(self, design: np.ndarray, scale: np.ndarray, links: Any) -> None:
+    def _update_scales(self, count: np.ndarray, squares: np.ndarray, sizes: np.ndarray) -> None:
+        """Report to the conjugate block the factor g ** (count / 2) * exp(-g * squares / 2)."""
+        table = self._conjugate.statistics
+        table.first = table.first + count[:, :-1] / 2
+        table.second = table.second + squares[:, :-1] / 2
+        table.resolution = _PERFECT_FIT**2 * sizes[:, :-1] / 2
+        if self.size:
+            # Each unknown that is held at its mode, not integrated out, leaves a factor sqrt(g).
+            table.held = scatter(self._scale, np.full(self._scale.shape, 0.5), self.known + 1)
+
+    def _settle_scales(self, design: np.ndarray, scale: np.ndarray, links: Any) -> None:
+        """Give each flat unknown the g of its rows, and require that no row links two g."""
         if links is not None:
-            design, scale = join([design, links], 1), join([scale, self.scale], 1)
+            design, scale = join([design, links], 1), join([scale, self._scale], 1)
         used = design != 0
-        # An unknown with a flat prior takes the scale of the rows that it appears in.
-        self.scale = np.where(self.flat, gather(scale, used.argmax(axis=1)), self.scale)
-        self._require_separate(used & (scale[..., None] != self.scale[:, None]))
+        self._scale = np.where(self._flat, gather(scale, used.argmax(axis=1)), self._scale)
+        if np.any(used & (scale[..., None] != self._scale[:, None])):
+            raise self._linked_scales()
 
-    def _check_identified(self, seen: np.ndarray) -> None:
-        if not self.flat.any():
+    def _require_identified(self, design: np.ndarray) -> None:
+        if not self._flat.any():
             return
-        columns = seen[..., self.flat]
+        columns = design[..., self._flat]
         # A point whose sd has overflowed says nothing about the design.
-        sound = np.isfinite(self.constant) & np.isfinite(columns).all(axis=(1, 2))
+        sound = np.isfinite(self._constant) & np.isfinite(columns).all(axis=(1, 2))
         columns = np.broadcast_to(columns, (len(sound), *columns.shape[1:]))[sound]
         # Scaled, so that the rank does not depend on the predictors' units.
         columns = columns / np.maximum(np.abs(columns).max(axis=1, keepdims=True), 1e-300)
-        if len(columns) and np.any(np.linalg.matrix_rank(columns, rtol=1e-11) < self.flat.sum()):
-            name = self.space.names[int(self.space.owner(np.flatnonzero(self.flat)[0]))]
+        if len(columns) and np.any(
+            np.linalg.matrix_rank(columns, rtol=_COLLINEAR) < self._flat.sum()
+        ):
+            name = self.layout.segments[self.layout.segment_at(self._flat.argmax())].name
             raise Unidentified(
                 f"'{name}' has a flat prior and the data do not determine every flat direction, "
                 "so the posterior is improper",
@@ -289,68 +315,145 @@ class GaussianBlock:
             )
 
     @cached_property
-    def root(self) -> np.ndarray:
+    def _root(self) -> np.ndarray:
         """A square root of the posterior covariance at g = 1."""
-        return algebra.solve_lower(self.triangle.mT, self.reach.mT).mT
+        return algebra.solve_lower(self._triangle.mT, self._prior_root.mT).mT
 
-    def loadings(self, form: Form, shape: tuple[int, ...]) -> np.ndarray:
-        """Each element as a combination of independent standard Normals: (points, size, z)."""
-        design = self.design(self.affine(form), shape)
-        return design.reshape(len(design), -1, self.size) @ self.root
+    def _loadings(self, form: Form) -> np.ndarray:
+        design = design_matrix(form, form.shape[1:])
+        return design.reshape(len(design), -1, self.size) @ self._root
 
-    def marginal(
-        self, mean: Any, variance: Any = 0.0, scale: np.ndarray | None = None
-    ) -> WeightedLaws:
-        """An affine function of z, plus independent noise of this variance and scale."""
-        form = self.affine(mean)
-        centre, live = form.offset, form.coefficient != 0
-        if live.any():
-            centre = form.at(self.mean)
+    def _laws(self, form: Form, variance: Any = 0.0, scale: Any = None) -> WeightedLaws:
+        """Give the laws of a form in z, plus independent noise of this variance and scale."""
+        centre, used = form.offset, form.coefficient != 0
+        if used.any():
+            centre = form.at(self._mean)
             if form.width == 1:
-                own = gather((self.root**2).sum(axis=-1), form.index) * form.coefficient**2
+                own = gather((self._root**2).sum(axis=-1), form.index) * form.coefficient**2
                 variance = variance + own[..., 0]
             else:
-                own = (self.loadings(form, form.shape[1:]) ** 2).sum(axis=-1)
+                own = (self._loadings(form) ** 2).sum(axis=-1)
                 variance = variance + own.reshape(-1, *form.shape[1:])
-            scales = gather(self.scale, form.index)
-            scale = np.where(live, scales, 0).max(axis=-1) if scale is None else scale
-            form.require(~live | (scales == scale[..., None]), "mixes unknowns of different scales")
-        assert scale is not None
+            scales = gather(self._scale, form.index)
+            scale = np.where(used, scales, 0).max(axis=-1) if scale is None else scale
+            form.require(~used | (scales == scale[..., None]), "mixes unknowns of different scales")
+        elif scale is None:
+            return [(1.0, Law(point_mass, centre))]
         fixed = np.asarray(variance == 0)
         sd, known = np.sqrt(np.where(fixed, 1, variance)), scale == self.known
-        pieces: WeightedLaws = [(1.0 * fixed, Law(point_mass, centre))] if fixed.any() else []
+        laws: WeightedLaws = [(1.0 * fixed, Law(point_mass, centre))] if fixed.any() else []
         if known.any():
-            pieces.append((1.0 * (known & ~fixed), Law(stats.norm, centre, sd)))
+            laws.append((1.0 * (known & ~fixed), Law(stats.norm, centre, sd)))
         if not known.all():
-            a, b = self.conjugate.at(scale)
-            student = Law(stats.t, 2 * a, centre, sd * np.sqrt(b / a))
-            pieces.append((1.0 * ~(known | fixed), student))
-        return pieces
+            a, b = self._conjugate.statistics.posterior_at(scale)
+            laws.append((1.0 * ~(known | fixed), Law(stats.t, 2 * a, centre, sd * np.sqrt(b / a))))
+        return laws
 
-    def predictive(self, site: Site, arguments: list[Any]) -> WeightedLaws:
-        spread, scale = self.noise(site, arguments[1])
-        matrix = site.family.name == "MvNormal"
-        variance = np.maximum(algebra.diagonal(spread), 0) if matrix else spread**2
-        return self.marginal(arguments[0], variance, scale)
+    @override
+    def marginal(self, site: Site) -> WeightedLaws:
+        return self._laws(Form.variable(self.layout, site.name, site.shape))
 
-    def draw(self, rng: np.random.Generator, rows: np.ndarray, rates: np.ndarray) -> np.ndarray:
-        """z at the points `rows`, given each draw's g by position."""
+    @override
+    def function(self, expression: Variable) -> WeightedLaws:
+        value = self.context.evaluate(expression)
+        if not isinstance(value, Form):
+            raise self.decline("drops out")
+        return self._laws(self._affine(value))
+
+    @override
+    def predictive(self, site: Site) -> WeightedLaws:
+        noise = _FAMILIES[site.family.name]
+        if noise.steps:
+            how = f"drives the random walk '{site.name}'"
+            raise blame(site.arguments(self.context.evaluate), how)
+        mean, spread, scale = self._read(site)
+        variance = np.maximum(algebra.diagonal(spread), 0) if noise.matrix else spread**2
+        return self._laws(mean, variance, scale)
+
+    @override
+    def covariance(self, expression: Variable) -> tuple[np.ndarray, np.ndarray]:
+        form = self._affine(self.context.evaluate(expression))
+        a, b = self._conjugate.statistics.posterior_at(self._scale)
+        mean_of_inverse = np.where(
+            self._scale == self.known, 1, np.where(a > 1, b / (a - 1), np.nan)
+        )
+        loadings = self._loadings(form) * np.sqrt(mean_of_inverse)[:, None]
+        return flatten(form.at(self._mean), form.shape[1:]), loadings @ loadings.mT
+
+    @override
+    def loadings(self, expression: Variable) -> np.ndarray:
+        if np.any(self._scale != self.known):
+            raise self.decline("is not Gaussian")
+        return self._loadings(self._affine(self.context.evaluate(expression)))
+
+    def _by_name(self, z: np.ndarray) -> NamedValues:
+        return {
+            name: z[:, self.layout.places(name)].reshape(len(z), *site.shape)
+            for name, site in self.sites.items()
+        }
+
+    @override
+    def draw(self, rng: np.random.Generator, rows: np.ndarray, given: NamedValues) -> NamedValues:
         noise = rng.standard_normal((len(rows), self.size))
-        if len(self.root) == 1:
-            spread = noise @ self.root[0].T
+        if len(self._root) == 1:
+            spread = noise @ self._root[0].T
         else:
             batches = np.array_split(
                 np.arange(len(rows)), 1 + noise.size * self.size // limits.CHUNK
             )
             spread = np.concatenate(
-                [(self.root[rows[i]] @ noise[i, :, None])[..., 0] for i in batches]
+                [(self._root[rows[i]] @ noise[i, :, None])[..., 0] for i in batches]
             )
-        scale = self.scale[rows % len(self.scale)]
-        return self.mean[rows % len(self.mean)] + spread / np.sqrt(gather(rates, scale))
+        g = gather(self._conjugate.gamma_variates(given), at_rows(self._scale, rows))
+        return self._by_name(at_rows(self._mean, rows) + spread / np.sqrt(g))
 
-    def log_density(self, z: np.ndarray, rates: np.ndarray) -> np.ndarray:
-        rate = gather(rates, self.scale)
-        standard = np.linalg.solve(self.reach, ((z - self.mean) * np.sqrt(rate))[..., None])
-        volume = algebra.log_determinant(self.triangle) - np.linalg.slogdet(self.reach)[1]
-        distance = total((self.triangle @ standard) ** 2)
-        return volume + (total(np.log(rate)) - distance - self.size * LOG_TWO_PI) / 2
+    @override
+    def log_density(self, values: NamedValues) -> np.ndarray:
+        z = join([flatten(values[name], site.shape) for name, site in self.sites.items()], 1)
+        g = gather(self._conjugate.gamma_variates(values), self._scale)
+        e = np.linalg.solve(self._prior_root, ((z - self._mean) * np.sqrt(g))[..., None])
+        volume = algebra.log_determinant(self._triangle) - np.linalg.slogdet(self._prior_root)[1]
+        distance = total((self._triangle @ e) ** 2)
+        return volume + (total(np.log(g)) - distance - self.size * LOG_TWO_PI) / 2
+
+    @override
+    def mode(self) -> tuple[NamedValues, NamedValues]:
+        return self._by_name(self._mean), {}
+
+    @override
+    def steps(self, marginals: Mapping[str, Marginal]) -> list[Step]:
+        scales = listing(dict.fromkeys(self._scale_names), MAX_LISTED)
+        given = f"Given {scales} (shown for a scale factor of 1), " if scales else ""
+        return [
+            f"{given}{listing(self.sites, MAX_LISTED)} and the data are jointly Gaussian. "
+            "Precisions add, and the posterior mean weights the prior mean and the data by their "
+            "precisions:",
+            *self._formulas(),
+            f"Averaged over {scales}, a Normal becomes a Student t:" if scales else "So:",
+            *results(self.sites, marginals),
+        ]
+
+    def _formulas(self) -> list[Step]:
+        """Write the update with its numbers if they are few, and else in symbols."""
+        root = self._prior_root[0]
+        if self.size > _MAX_SHOWN or not np.linalg.cond(root) < _MAX_CONDITION:
+            text = (
+                "precision = prior precision + X' noise^-1 X;  "
+                "mean = prior mean + precision^-1 X' noise^-1 (y - X prior mean)"
+            )
+            latex = (
+                r"\Lambda = \Lambda_0 + X^\top N^{-1} X, \quad "
+                r"m = m_0 + \Lambda^{-1} X^\top N^{-1} (y - X m_0)"
+            )
+            return [Formula(text, latex)]
+        whitened = algebra.inverse(root) * ~self._flat[:, None]
+        prior = whitened.T @ whitened
+        data = sum((x.design[0].T @ x.design[0] for x in self._residuals), np.zeros(prior.shape))
+        pull = sum((x.design[0].T @ x.target[0] for x in self._residuals), np.zeros(self.size))
+        precisions = (number(x.squeeze()) for x in (prior, data, prior + data))
+        means = (number(x.squeeze()) for x in (prior @ self._prior_mean[0], pull, self._mean[0]))
+        mean = "({} + {}) = {}".format(*means)
+        return [
+            equation("precision", r"\Lambda", "{} + {} = {}".format(*precisions)),
+            Formula(f"mean = precision^-1 {mean}", rf"m = \Lambda^{{-1}} {mean}"),
+        ]

@@ -1,63 +1,67 @@
-"""Which unknowns of a part are solved at each outer point."""
+"""Which unknowns of a part are solved by which inner block, and which are outer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
-
-from closedform.engine.blocks import gaussian
-from closedform.engine.blocks.priors import PRIORS, SPELLINGS
+from closedform.engine.blocks.base import Block
+from closedform.engine.blocks.registry import BLOCKS
+from closedform.engine.marginals.base import Marginal
+from closedform.engine.marginals.mixture import Mixture
+from closedform.graph.algebra import NamedValues
 from closedform.graph.description import Description, Site
-from closedform.graph.forms import Form, Space
+from closedform.graph.forms import Form
+from closedform.graph.layout import Layout
 
 
 @dataclass
 class Plan:
-    """A connected part of a model, and which of its unknowns are solved in closed form."""
+    """A connected part of a model, with the block that is to solve each inner variable.
+
+    `blocks` is the registry as it stood when the plan was made.
+    """
 
     description: Description
     sites: list[Site]
-    inner: list[Site]
+    inner: dict[Site, type[Block]]
+    blocks: list[type[Block]] = field(default_factory=BLOCKS.copy)
 
     @cached_property
     def outer(self) -> list[Site]:
-        inner = set(self.inner)
-        return [site for site in self.sites if site.free and site not in inner]
+        """The unknowns that no block solves, and that are summed or integrated over."""
+        return [site for site in self.sites if site.free and site not in self.inner]
 
     @cached_property
-    def kinds(self) -> dict[str, str]:
-        matrices = {site.name for site in self.inner if site.family.name == "Wishart"}
-        kinds = {}
-        for site in self.inner:
-            if site.family.name in SPELLINGS:
-                kinds[site.name] = SPELLINGS[site.family.name][0]
-            elif site.name in matrices:
-                kinds[site.name] = "wishart"
-            else:
-                shares = site.family.name == "MvNormal" and site.parents & matrices
-                kinds[site.name] = "wishart_mean" if shares else "gaussian"
-        return kinds
+    def members(self) -> dict[type[Block], dict[str, Site]]:
+        """Each block's variables by name, in the order of the registry."""
+        members: dict[type[Block], dict[str, Site]] = {block: {} for block in self.blocks}
+        for site, block in self.inner.items():
+            members[block][site.name] = site
+        return members
+
+    @property
+    def methods(self) -> list[str]:
+        """The names of the methods by which the inner variables are solved."""
+        return sorted({block.method for block in self.inner.values()}, key=str.lower)
 
     @cached_property
-    def space(self) -> Space:
-        ordered = sorted(self.inner, key=lambda site: self.kinds[site.name] != "gaussian")
-        kinds = np.array([self.kinds[site.name] for site in ordered], dtype=str)
-        sizes = np.array([site.size for site in ordered], dtype=int) * (1 + (kinds == "wishart"))
-        positive = np.array([kind in PRIORS for kind in kinds], dtype=bool)
-        return Space([site.name for site in ordered], np.append(0, sizes.cumsum()), kinds, positive)
+    def layout(self) -> Layout:
+        """The inner variables' elements, with those of each block side by side."""
+        sites = [site for members in self.members.values() for site in members.values()]
+        return Layout([segment for site in sites for segment in self.inner[site].segments(site)])
 
     @cached_property
     def forms(self) -> dict[str, Form]:
-        shapes = {site.name: site.shape for site in self.inner}
-        return {
-            name: self.space.variable(i, shapes[name]) for i, name in enumerate(self.space.names)
-        }
+        """The form that stands for each inner variable while expressions are evaluated."""
+        return {x.name: Form.variable(self.layout, x.name, x.shape) for x in self.inner}
 
+    def solves(self, name: str) -> bool:
+        """Tell whether the variable of this name is inner."""
+        return name in self.forms
 
-def can_be_inner(site: Site, description: Description) -> bool:
-    if site.family.name == "Uniform":
-        if site.parents:
-            return False
-        low, high = site.arguments(description.evaluator())
-        return bool(np.all(low == 0) and np.all(high == 1))
-    return site.family.name in (*SPELLINGS, *gaussian.FAMILIES, "Flat", "Wishart")
+    def specialise(self, site: Site, marginal: Mixture) -> Marginal:
+        """Let an inner variable's block add what it knows of the variable as a whole."""
+        return self.inner[site].specialise(site, marginal)
+
+    def widened(self, draws: NamedValues) -> NamedValues:
+        """Move the draws of the inner variables further into their tails."""
+        return draws | {x.name: block.widen(x, draws[x.name]) for x, block in self.inner.items()}

@@ -6,12 +6,12 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from closedform.engine import limits
-from closedform.engine.blocks.prediction import categorical, predict, probabilities
 from closedform.engine.discrete import elimination
 from closedform.engine.discrete.elimination import Bucket, Elimination, Factor, Scope
 from closedform.engine.discrete.scopes import Grid, States
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.mixture import Mixture
+from closedform.engine.marginals.prediction import categorical, predict, probabilities
 from closedform.engine.marginals.table import Tabulated
 from closedform.engine.solution import Solution, impossible, undefined
 from closedform.graph.algebra import NamedValues, flatten, join, scatter
@@ -127,9 +127,7 @@ class Network(Solution):
         names, shape = self.description.parents([expression]), self.description.shape(expression)
         grid = self.states.grid([(expression, 0)], names, shape)
         weighted = self._weighted(grid, names, int(np.prod(shape)))
-        return Tabulated.collect(
-            ((weights, evaluate(expression)) for weights, evaluate in weighted), shape
-        )
+        return Tabulated.of_expression(expression, weighted, shape)
 
     def prediction(self, site: Site) -> Marginal:
         """The site's distribution, averaged over the states of its parents."""

@@ -7,32 +7,38 @@ from typing import Any
 import numpy as np
 
 from closedform.engine.discrete.scopes import States
-from closedform.engine.explain.explanation import Table, fraction
-from closedform.engine.marginals.base import number
+from closedform.engine.notation import TextTable, fraction, number
 
+# A longer table would not fit on a screen.
 MAX_ROWS = 40
+# Most joint states may have prior zero, so this many are looked through for the rows.
+_MAX_STATES = 4096
+# A product of more factors than this, or of one with a larger log, is not tried as a fraction.
+_MAX_FACTORS, _MAX_LOG = 200, 50
 # Past this denominator a decimal is easier to read.
 _READABLE = 10**7
 
 
 def all_states(states: States) -> dict[str, np.ndarray] | None:
-    """Every joint state by name, if there are few enough to look through."""
-    if math.prod(states.sizes) > 4096:
+    """List every joint state by name, if there are few enough to look through."""
+    if math.prod(states.sizes) > _MAX_STATES:
         return None
     return states.values(np.array(list(np.ndindex(*states.sizes)), dtype=int))
 
 
 def products(log_terms: list[np.ndarray], count: int) -> list[Any]:
-    """Each row's product of probabilities: exact fractions if they all are simple, else logs."""
+    """Multiply each row's probabilities: as exact fractions if all are simple, else as logs."""
     logs = np.hstack(
         [
             np.zeros((count, 1)),
             *(np.broadcast_to(x.reshape(len(x), -1), (count, x[0].size)) for x in log_terms),
         ]
     )
-    if logs.shape[1] <= 200:
-        simple = {x: fraction(math.exp(x), 10**5) for x in np.unique(logs[logs < 50]).tolist()}
-        if logs.max() < 50 and all(
+    if logs.shape[1] <= _MAX_FACTORS:
+        simple = {
+            x: fraction(math.exp(x), 10**5) for x in np.unique(logs[logs < _MAX_LOG]).tolist()
+        }
+        if logs.max() < _MAX_LOG and all(
             x is not None and (x or log == -np.inf) for log, x in simple.items()
         ):
             return [math.prod(simple[x] for x in row) for row in logs.tolist()]  # type: ignore[misc]
@@ -50,7 +56,7 @@ def _decimal(log: float) -> str:
 
 
 def _column(values: list[Any]) -> list[str]:
-    """Fractions over one denominator, so that they can be compared at a glance."""
+    """Write fractions over one denominator, so that they can be compared at a glance."""
     if all(isinstance(x, Fraction) for x in values):
         common = math.lcm(*(x.denominator for x in values))
         if common <= _READABLE:
@@ -60,8 +66,11 @@ def _column(values: list[Any]) -> list[str]:
 
 def bayes_table(
     labels: dict[str, np.ndarray], prior: list[Any], likelihood: list[Any]
-) -> Table | None:
-    """`prior` and `likelihood` hold fractions or logs; states of prior zero are left out."""
+) -> TextTable | None:
+    """Make the table, or return None if it has too many rows.
+
+    `prior` and `likelihood` hold fractions or logs. States of prior zero are left out.
+    """
     rows = [row for row, value in enumerate(prior) if _log(value) > -np.inf]
     if len(rows) > MAX_ROWS:
         return None
@@ -86,4 +95,4 @@ def bayes_table(
     columns += [_column(prior), _column(likelihood), products_shown, shown]
     last = ["sum", *[""] * (len(labels) - 1), "", "", evidence_shown, "1"]
     header = [*labels, "prior", "likelihood", "product", "posterior"]
-    return Table(header, [*map(list, zip(*columns, strict=True)), last])
+    return TextTable(header, [*map(list, zip(*columns, strict=True)), last])

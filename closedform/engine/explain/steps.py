@@ -1,124 +1,95 @@
-"""The steps for each kind of solution, with the model's own numbers."""
+"""The worked steps for a whole model, and for each kind of solution, with its own numbers."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
 
 import numpy as np
 
 from closedform.engine.blocks.conditional import Conditional
-from closedform.engine.blocks.conjugate import Update
-from closedform.engine.blocks.wishart import WishartBlock
 from closedform.engine.discrete.network import Network
-from closedform.engine.explain.bayes_table import all_states, bayes_table, products
-from closedform.engine.explain.explanation import Formula, Step, fraction, symbol
-from closedform.engine.marginals.base import number
+from closedform.engine.explain.bayes_table import MAX_ROWS, all_states, bayes_table, products
+from closedform.engine.explain.explanation import Explanation
+from closedform.engine.marginals.base import Marginal
+from closedform.engine.notation import MAX_LISTED, Formula, Step, equation, number, results
 from closedform.engine.outer.weighted import Weighted
 from closedform.engine.solution import Solution
-from closedform.graph.algebra import inverse
+from closedform.engine.solved import Solved
+from closedform.graph.labels import listing
 
-if TYPE_CHECKING:
-    from closedform.engine.posterior import Posterior
+# Past this many steps, further parts of the model are only counted.
+_MAX_STEPS = 60
 
-_MAX_LISTED = 12
-
-# For each prior: its likelihood's kernel as text and in LaTeX, and what the update adds.
-_KERNELS = {
-    "Beta": (
-        "{x}^{0} (1 - {x})^{1}",
-        "{x}^{{{0}}} (1 - {x})^{{{1}}}",
-        "the successes and the failures",
-    ),
-    "Dirichlet": (
-        "product of {x}[k]^n[k], n = {0}",
-        r"\prod_k {x}_k^{{n_k}}, \quad n = {0}",
-        "the counts",
-    ),
-    "Gamma": (
-        "{x}^{0} exp(-{1} {x})",
-        r"{x}^{{{0}}} e^{{-{1} \, {x}}}",
-        "the two exponents to its shape and rate",
-    ),
-    "InverseGamma": (
-        "{x}^-{0} exp(-{1} / {x})",
-        r"{x}^{{-{0}}} e^{{-{1} / {x}}}",
-        "the two exponents to its shape and scale",
-    ),
-    "Pareto": (
-        "{x}^-{0} for {x} >= {1}",
-        r"{x}^{{-{0}}} \text{{ for }} {x} \ge {1}",
-        "the number of observations, and keeps the larger bound",
-    ),
-}
+type Marginals = Mapping[str, Marginal]
 
 
-def steps_for(part: Solution, posterior: "Posterior") -> list[Step]:
+def explain(solved: Solved, marginals: Marginals, log_evidence: float | None) -> Explanation:
+    """Write out how a model was solved. `marginals` holds the variables that may be shown."""
+    steps: list[Step] = []
+    parts = [part for part in solved.parts if part.unknowns]
+    if len(parts) > 1:
+        steps.append(f"The model falls into {len(parts)} independent parts.")
+    for done, part in enumerate(parts):
+        if len(steps) > _MAX_STEPS:
+            steps.append(f"The other {len(parts) - done} parts are solved likewise.")
+            break
+        steps += _part(part, marginals)
+    for name, site in list(solved.predictions.items())[:_MAX_STEPS]:
+        if site.parents:
+            parents = ", ".join(sorted(site.parents))
+            steps.append(
+                f"No data depend on {name}: average its {site.family.name} over {parents}."
+            )
+        else:
+            steps.append(f"No data depend on {name}, so it keeps its prior: {marginals[name]}.")
+    return Explanation(steps, _evidence(solved, log_evidence))
+
+
+def _evidence(solved: Solved, log_evidence: float | None) -> list[Step]:
+    if log_evidence is None:
+        return ["A prior is improper, so the evidence is not defined."]
+    if all(site.free for site in solved.description.sites.values()):
+        return []
+    value = number(log_evidence, sum(part.error for part in solved.parts))
+    return ["The evidence:", equation("log P(data)", r"\log P(\text{data})", value)]
+
+
+def _part(part: Solution, marginals: Marginals) -> list[Step]:
     if isinstance(part, Network):
-        return _network(part, posterior)
+        return _enumerated(part, marginals) or _eliminated(part, marginals)
     assert isinstance(part, Weighted)
     if part.plan.outer:
-        return _outer(part, posterior)
+        return _weighted(part, marginals)
     ((_, conditional),) = part.conditionals()
-    steps = _gaussian(conditional, posterior) if conditional.gaussian.size else []
-    for name, update in conditional.conjugate.updates.items():
-        steps += _update(name, update, posterior)
-    for name, block in conditional.wisharts.items():
-        steps += _wishart(name, block, posterior)
-    return steps
+    return conditional.steps(marginals)
 
 
-def _wishart(name: str, block: WishartBlock, posterior: "Posterior") -> list[Step]:
-    degrees = (number(x[0].squeeze()) for x in (block.prior_degrees, block.seen, block.degrees))
-    steps: list[Step] = [
-        f"{name} has a Wishart prior. Add the number of observations to its degrees of freedom, "
-        "and the scatter about the posterior mean to its inverse scale:",
-        _equation("nu", r"\nu", "{} + {} = {}".format(*degrees)),
-        _equation("V^-1", "V^{-1}", number(block.scatter[0].squeeze())),
-    ]
-    if block.mean_site is not None:
-        steps.append(f"Averaged over {name}, the mean is a Student t:")
-        steps += _results([block.mean_site.name], posterior)
-    return steps
-
-
-def _equation(text: str, latex: str, value: str) -> Formula:
-    return Formula(f"{text} = {value}", f"{latex} = {value}")
-
-
-def _listed(names: Any) -> str:
-    names = list(names)
-    more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
-    return ", ".join(names[:_MAX_LISTED]) + more
-
-
-def _results(names: Any, posterior: "Posterior") -> list[Step]:
-    shown = [name for name in names if name in posterior][:_MAX_LISTED]
-    return [f"    {name}: {posterior[name]}" for name in shown]
-
-
-def _network(part: Network, posterior: "Posterior") -> list[Step]:
+def _enumerated(part: Network, marginals: Marginals) -> list[Step]:
+    """Show a network by its Bayes table, or return nothing if that would be too long."""
     values = all_states(part.states)
-    if values is not None:
-        evaluate = part.description.evaluator(values)
-        count = len(next(iter(values.values())))
-        terms = {
-            x: np.nan_to_num(x.log_density(evaluate), nan=-np.inf, neginf=-np.inf)
-            for x in part.sites
-        }
-        prior, likelihood = (
-            products([y for x, y in terms.items() if x.free == free], count)
-            for free in (True, False)
-        )
-        if table := bayes_table(values, prior, likelihood):
-            steps: list[Step] = [
-                f"List the states of {_listed(values)}. "
-                "Multiply prior by likelihood, and divide by the sum:",
-                table,
-            ]
-            if len(values) > 1:
-                steps += [
-                    "For one variable, add up the rows in which it has the same value:",
-                    *_results(values, posterior),
-                ]
-            return steps
+    if values is None:
+        return []
+    evaluate = part.description.evaluator(values)
+    count = len(next(iter(values.values())))
+    terms = {
+        site: np.nan_to_num(site.log_density(evaluate), nan=-np.inf, neginf=-np.inf)
+        for site in part.sites
+    }
+    prior = products([term for site, term in terms.items() if site.free], count)
+    likelihood = products([term for site, term in terms.items() if not site.free], count)
+    table = bayes_table(values, prior, likelihood)
+    if table is None:
+        return []
+    steps: list[Step] = [
+        f"List the states of {listing(values, MAX_LISTED)}. "
+        "Multiply prior by likelihood, and divide by the sum:",
+        table,
+    ]
+    if len(values) > 1:
+        steps.append("For one variable, add up the rows in which it has the same value:")
+        steps += results(values, marginals)
+    return steps
+
+
+def _eliminated(part: Network, marginals: Marginals) -> list[Step]:
     names = [
         label
         for name, site in part.unknowns.items()
@@ -128,95 +99,21 @@ def _network(part: Network, posterior: "Posterior") -> list[Step]:
     return [
         "There are too many joint states to list. Sum the unknowns out one at a time, each time "
         "multiplying only the tables that mention it.",
-        f"The order: {_listed(names[x] for x in part.sequence)}.",
+        f"The order: {listing((names[x] for x in part.sequence), MAX_LISTED)}.",
         f"The largest table has {largest:,} entries. A pass back gives the marginals:",
-        *_results(part.unknowns, posterior),
+        *results(part.unknowns, marginals),
     ]
 
 
-def _update(name: str, update: Update, posterior: "Posterior") -> list[Step]:
-    family = update.prior.family.name
-    text, latex, added = _KERNELS[family]
-    count = 1 if family == "Dirichlet" else 2
-    before, statistics, after = (
-        [number(x[0]) for x in pair[:count]]
-        for pair in (update.before, update.statistics, update.after)
-    )
-    sums = [f"{a} + {b}" for a, b in zip(before, statistics, strict=True)]
-    if family == "Pareto":
-        sums[1] = f"max({before[1]}, {statistics[1]})"
-
-    def law(parameters: list[str], template: str = "{}") -> str:
-        return f"{template.format(family)}({', '.join(parameters)})"
-
-    x, named = symbol(name), r"\mathrm{{{}}}"
-    steps: list[Step] = [
-        f"The prior of {name}, and the likelihood as a function of it:",
-        Formula(f"{name} ~ {law(before)}", rf"{x} \sim {law(before, named)}"),
-        Formula(
-            f"P(data | {name}) is proportional to {text.format(*statistics, x=name)}",
-            rf"P(\text{{data}} \mid {x}) \propto {latex.format(*statistics, x=x)}",
-        ),
-        f"Their product is {family} again. The update adds {added}:",
-        Formula(
-            f"{name} | data ~ {law(sums)} = {law(after)}",
-            rf"{x} \mid \text{{data}} \sim {law(sums, named)} = {law(after, named)}",
-        ),
-    ]
-    mean = posterior[name].mean()
-    simple = fraction(float(mean), 10**4) if np.ndim(mean) == 0 else None
-    value = f"{simple} = {number(mean)}" if simple and simple.denominator > 1 else number(mean)
-    return [*steps, _equation(f"E[{name} | data]", rf"E[{x} \mid \text{{data}}]", value)]
-
-
-def _gaussian(conditional: Conditional, posterior: "Posterior") -> list[Step]:
-    block, plan = conditional.gaussian, conditional.plan
-    names = [name for name, kind in plan.kinds.items() if kind == "gaussian"]
-    scales = list(dict.fromkeys(block.scale_names))
-    given = f"Given {_listed(scales)} (shown for the value 1), " if scales else ""
-    steps: list[Step] = [
-        f"{given}{_listed(names)} and the data are jointly Gaussian. Precisions add, and the "
-        "posterior mean weights the prior mean and the data by their precisions:"
-    ]
-    if block.size <= 4:
-        whitened = inverse(block.reach[0]) * ~block.flat[:, None]
-        prior = whitened.T @ whitened
-        data = sum((x.design[0].T @ x.design[0] for x in block.rows), np.zeros(prior.shape))
-        pull = sum((x.design[0].T @ x.target[0] for x in block.rows), np.zeros(block.size))
-        shown = [
-            number(x.squeeze())
-            for x in (prior, data, prior + data, prior @ block.centre[0], pull, block.mean[0])
-        ]
-        if np.isfinite(prior).all() and np.linalg.cond(block.reach[0]) < 1e7:
-            mean = f"({shown[3]} + {shown[4]}) = {shown[5]}"
-            steps += [
-                _equation("precision", r"\Lambda", "{} + {} = {}".format(*shown)),
-                Formula(f"mean = precision^-1 {mean}", rf"m = \Lambda^{{-1}} {mean}"),
-            ]
-    if len(steps) == 1:
-        steps.append(
-            Formula(
-                "precision = prior precision + X' noise^-1 X;  "
-                "mean = prior mean + precision^-1 X' noise^-1 (y - X prior mean)",
-                r"\Lambda = \Lambda_0 + X^\top N^{-1} X, \quad "
-                r"m = m_0 + \Lambda^{-1} X^\top N^{-1} (y - X m_0)",
-            )
-        )
-    averaged = (
-        f"Averaged over {_listed(scales)}, a Normal becomes a Student t:" if scales else "So:"
-    )
-    return [*steps, averaged, *_results(names, posterior)]
-
-
-def _outer(part: Weighted, posterior: "Posterior") -> list[Step]:
-    outer, inner = (
-        _listed(site.name for site in group) for group in (part.plan.outer, part.plan.inner)
-    )
+def _weighted(part: Weighted, marginals: Marginals) -> list[Step]:
+    outer = listing((site.name for site in part.plan.outer), MAX_LISTED)
+    inner = listing((site.name for site in part.plan.inner), MAX_LISTED)
     steps: list[Step] = []
     if inner:
         steps += [
-            f"For each value of {outer}, a conjugate update gives the posterior of {inner}, and "
-            "the probability of the data with them integrated out:",
+            f"For each value of {outer}, the posterior of {inner} is solved "
+            f"({' + '.join(part.plan.methods)}). That also gives the probability of the data with "
+            "them integrated out:",
             Formula(
                 f"P({outer} | data) is proportional to P({outer}) P(data | {outer})",
                 r"P(u \mid \text{data}) \propto P(u) "
@@ -225,20 +122,29 @@ def _outer(part: Weighted, posterior: "Posterior") -> list[Step]:
         ]
     states = part.integrand.states
     if part.quadrature is not None:
-        names = _listed(dict.fromkeys(axis.site.name for axis in part.integrand.axes))
+        names = listing(dict.fromkeys(axis.site.name for axis in part.integrand.axes), MAX_LISTED)
         steps.append(
             f"No formula integrates over {names}. Prior times likelihood is summed over "
             f"{len(part.u):,} points around its peak, with an error of about {part.error:.0e}."
         )
-    elif (values := all_states(states)) is not None:
-        conditional = Conditional(part.plan, values) if part.integrand.state_count <= 40 else None
-        if conditional and not any(site.parents - states.sites.keys() for site in part.plan.outer):
-            prior = np.broadcast_to(conditional.log_prior, conditional.count)
-            table = bayes_table(values, prior.tolist(), (conditional.log_weight - prior).tolist())
-            steps += [table] if table else []
+    else:
+        steps += _outer_table(part)
     if states.sites:
-        steps.append(
-            f"The {part.integrand.state_count:,} states of {_listed(states.sites)} are summed over."
-        )
+        summed = listing(states.sites, MAX_LISTED)
+        steps.append(f"The {part.integrand.state_count:,} states of {summed} are summed over.")
     steps.append("The posterior is the weighted mixture:" if inner else "The result:")
-    return steps + _results(part.unknowns, posterior)
+    return steps + results(part.unknowns, marginals)
+
+
+def _outer_table(part: Weighted) -> list[Step]:
+    """Give the Bayes table of a few discrete outer variables whose prior is their own."""
+    states = part.integrand.states
+    inner_parents = any(site.parents - states.sites.keys() for site in part.plan.outer)
+    if part.integrand.state_count > MAX_ROWS or inner_parents:
+        return []
+    values = all_states(states)
+    assert values is not None
+    conditional = Conditional(part.plan, values)
+    prior = np.broadcast_to(conditional.log_prior, conditional.count)
+    table = bayes_table(values, prior.tolist(), (conditional.log_weight - prior).tolist())
+    return [table] if table else []

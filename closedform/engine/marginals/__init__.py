@@ -1,1 +1,1 @@
-"""The distribution of one variable, in each of the forms that the solvers give it."""
+"""The distribution of one variable: a mixture of named laws, a table, or independent draws."""

@@ -4,26 +4,27 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 from scipy.integrate import tanhsinh
-from scipy.optimize import elementwise, minimize_scalar
+from scipy.optimize import elementwise
 
 from closedform.engine import limits
+from closedform.engine.marginals.modes import search_mode
+from closedform.engine.notation import number
 from closedform.errors import NoClosedForm, NoMode
 
-
-def number(value: ArrayLike) -> str:
-    """A number or an array, to six digits and on one line."""
-    value = np.asarray(value, dtype=float)
-    if value.ndim:
-        shown = [number(x) for x in value[: 3 if len(value) > 8 else None]]
-        return f"[{', '.join(shown + ['...', number(value[-1])] * (len(value) > 8))}]"
-    whole = abs(value) < 1e15 and abs(value - np.round(value)) <= 1e-13 * abs(value)
-    return f"{np.round(value) + 0:.0f}" if whole else f"{value:.6g}"
+# A range of whole numbers longer than this is listed only where its probability lies.
+_MAX_STATES_LISTED = 10_000
+# The probability that such a list may leave out: about what a sum of masses can still resolve.
+_UNLISTED = 1e-12
+# Masses or heights of a closed form that differ by less than this share are equal but for rounding.
+_TIE = 1e-10
+# A numerically integrated density is interpolated, and its heights are good to about this share.
+_NUMERICAL_TIE = 1e-4
 
 
 class Marginal(ABC):
@@ -35,8 +36,10 @@ class Marginal(ABC):
         The variable's shape. Arguments broadcast against it, as in SciPy.
     discrete : bool
         Whether it has a `pmf`, not a `pdf`.
-    exact : bool
-        False where the numbers come from independent draws of the exact posterior.
+    error : float
+        The error of a numerical integration, as a share of the sd. It is 0 for a closed form.
+    sample_size : int or None
+        The number of independent draws that the numbers come from, if they do.
     family : str or None
         The distribution's name, if it has one.
     parameters : tuple
@@ -45,28 +48,60 @@ class Marginal(ABC):
 
     shape: tuple[int, ...]
     discrete: bool = False
-    exact: bool = True
+    error: float = 0.0
+    sample_size: int | None = None
     family: str | None = None
     parameters: tuple[Any, ...] = ()
     covariance: Callable[[], np.ndarray] | None = None
 
     @abstractmethod
     def at(self, method: str, x: np.ndarray, element: np.ndarray) -> np.ndarray:
-        """`cdf`, `sf` or `pdf` (also for masses) at each x, for the flat element beside it."""
+        """Compute "cdf", "sf" or "pdf" at each x, for the element whose flat index is beside it.
+
+        "pdf" also stands for the mass of a discrete variable. At an end of the support it is the
+        density's limit, which may be infinite.
+        """
 
     @property
     @abstractmethod
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each flat element's mean and variance."""
+        """The means and the variances of the elements, as two flat arrays."""
 
     @property
     @abstractmethod
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each flat element's support."""
+        """The least and the greatest values of the elements, as two flat arrays."""
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the numbers are computed, in closed form or numerically, and not from draws."""
+        return self.sample_size is None
+
+    @property
+    def source(self) -> str:
+        """Where the numbers come from: "closed form", "numerical" or "draws"."""
+        if self.sample_size is not None:
+            return "draws"
+        return "numerical" if self.error else "closed form"
+
+    def standard_error(self) -> Any:
+        """Return how far off each element's mean may be, in the variable's own units.
+
+        That is 0 for a closed form, the error of a numerical integration, or the standard error
+        of an average of draws.
+        """
+        share = math.hypot(self.error, self.sample_size**-0.5 if self.sample_size else 0)
+        if not share:
+            return self._shaped(np.zeros(1))
+        spread = self.std()
+        if not np.isfinite(spread).all():
+            spread = np.where(np.isfinite(spread), spread, self.ppf(0.75) - self.ppf(0.25))[()]
+        return share * spread
 
     def _shaped(self, flat: np.ndarray) -> Any:
         return np.broadcast_to(flat, self.size).reshape(self.shape).copy()[()]
@@ -78,60 +113,61 @@ class Marginal(ABC):
             return function(values.ravel(), elements.ravel()).reshape(values.shape)[()]
 
     def mean(self) -> Any:
-        """The mean; infinite or NaN where it does not exist."""
+        """Return the mean, which is infinite or NaN where it does not exist."""
         return self._shaped(self.moments[0])
 
     def var(self) -> Any:
-        """The variance; infinite or NaN where it does not exist."""
+        """Return the variance, which is infinite or NaN where it does not exist."""
         return self._shaped(self.moments[1])
 
     def std(self) -> Any:
-        """The standard deviation."""
+        """Return the standard deviation."""
         return np.sqrt(self.var())
 
     def cov(self) -> np.ndarray:
-        """The covariance matrix of a Gaussian variable's flattened elements."""
+        """Return the covariance matrix of a Gaussian variable's flattened elements."""
         if self.covariance is None:
             raise NoClosedForm("this has no exact covariance", "Use the posterior's draw().")
         return self.covariance()
 
     def support(self) -> tuple[Any, Any]:
-        """The least and the greatest value."""
+        """Return the least and the greatest value."""
         return self._shaped(self.ends[0]), self._shaped(self.ends[1])
 
     def cdf(self, x: ArrayLike) -> Any:
-        """P(X <= x)."""
+        """Return the probability of a value up to and including x."""
         return self._each(lambda x, element: np.clip(self.at("cdf", x, element), 0, 1), x)
 
     def sf(self, x: ArrayLike) -> Any:
-        """P(X > x)."""
+        """Return the probability of a value above x."""
         return self._each(lambda x, element: np.clip(self.at("sf", x, element), 0, 1), x)
 
     def pdf(self, x: ArrayLike) -> Any:
-        """The density of a continuous variable."""
+        """Return the density of a continuous variable at x."""
         if self.discrete:
             raise TypeError("a discrete variable has no density: use pmf()")
         return self._each(lambda x, element: self.at("pdf", x, element), x)
 
     def pmf(self, x: ArrayLike) -> Any:
-        """P(X = x) for a discrete variable."""
+        """Return the probability that a discrete variable equals x."""
         if not self.discrete:
             raise TypeError("a continuous variable has no masses: use pdf()")
         return self._each(lambda x, element: self.at("pdf", x, element), x)
 
     def ppf(self, q: ArrayLike) -> Any:
-        """The quantile: the least x with cdf(x) >= q."""
+        """Return the quantile: the least x with cdf(x) >= q."""
         return self._each(self.quantile, q)
 
     def median(self) -> Any:
-        """The quantile at one half."""
+        """Return the quantile at one half."""
         return self.ppf(0.5)
 
     def interval(self, confidence: float) -> tuple[Any, Any]:
-        """The equal-tailed interval that holds this much probability."""
+        """Return the equal-tailed interval that holds this much probability."""
         return self.ppf((1 - confidence) / 2), self.ppf((1 + confidence) / 2)
 
     def quantile(self, q: np.ndarray, element: np.ndarray) -> np.ndarray:
+        """Compute the quantile at each q, for the element whose flat index is beside it."""
         low, high = (np.broadcast_to(end, self.size)[element] for end in self.ends)
         mean, variance = (np.broadcast_to(x, self.size)[element] for x in self.moments)
         result = np.where(q == 0, low, np.where(q == 1, high, np.nan))
@@ -143,9 +179,12 @@ class Marginal(ABC):
         return result
 
     def _search(self, q: np.ndarray, element: np.ndarray, mean: Any, sd: Any) -> np.ndarray:
+        """Invert the CDF by Chandrupatla's method, or by bisection among whole numbers."""
+
         def excess(x: np.ndarray, q: np.ndarray, element: np.ndarray) -> np.ndarray:
             x, q, element = np.broadcast_arrays(x, q, element)
             below = self.at("cdf", x.ravel(), element.ravel().astype(int)).reshape(x.shape)
+            # The small addition lets a step that equals q but for rounding count as reaching it.
             return (below - q) / np.minimum(q, 1 - q) + 1e-12 * self.discrete
 
         # Cantelli's inequality brackets the quantile wherever the variance exists.
@@ -165,64 +204,59 @@ class Marginal(ABC):
         return high
 
     def states(self) -> np.ndarray:
-        """A discrete variable's values; where they are endless, those with all but 1e-12."""
+        """List a discrete variable's values.
+
+        Of an endless or very long range, the list holds those with all but 1e-12 of the
+        probability; `support` gives the true ends.
+        """
         if not self.discrete:
             raise TypeError("a continuous variable has no list of states")
         low, high = float(self.ends[0].min()), float(self.ends[1].max())
-        if high - low > 10_000:
-            low, high = float(np.min(self.ppf(1e-13))), float(np.max(self.ppf(1 - 9e-13)))
+        if high - low > _MAX_STATES_LISTED:
+            # A CDF resolves small values better than values near one.
+            low = float(np.min(self.ppf(0.1 * _UNLISTED)))
+            high = float(np.max(self.ppf(1 - 0.9 * _UNLISTED)))
         limits.require(high - low, limits.TABLE_ENTRIES, "this variable has {} plausible values")
         return np.arange(int(low), int(high) + 1)
 
     def mode(self) -> Any:
-        """The most probable value. Raises `NoMode` where there is no single one."""
+        """Return the most probable value, or raise `NoMode` where there is no single one."""
         modes = [self.take(np.array(element))._single_mode() for element in range(self.size)]
         return self._shaped(np.array(modes))
 
     def _single_mode(self) -> Any:
         if self.discrete:
+            # The unlisted states together hold less than the best listed one, so none can win.
             states = self.states()
             masses = self.pmf(states)
-            best = states[masses >= masses.max() * (1 - 1e-10)]
+            best = states[masses >= masses.max() * (1 - max(_TIE, self.error))]
             if len(best) > 1:
                 raise NoMode(f"there is no single mode: {number(best)} are equally probable")
             return best[0]
         if self.var() == 0:
             return self.mean()
-        x = self.ppf(special.ndtr(np.linspace(-5.5, 5.5, 221)))
-        density = self.pdf(x)
-        if np.ptp(density) <= 1e-6 * density.max() < np.inf:
-            raise NoMode("there is no mode: the density is flat")
-        for end, inward, bound in zip((0, -1), (10, -11), self.support(), strict=True):
-            if density[end] >= density.max() * (1 - 1e-7):
-                if not density[end] < 1.01 * density[inward]:
-                    raise NoMode(f"there is no mode: the density is unbounded at {number(bound)}")
-                return bound
-        inner = density[1:-1]
-        tops = 1 + np.flatnonzero((inner >= density[:-2]) & (inner > density[2:]))
-        peaks = sorted(self._peak(x[top - 1], x[top + 1]) for top in tops)
-        if len(peaks) > 1 and peaks[-2][0] > peaks[-1][0] * (1 - 1e-6):
-            where = number(sorted([peaks[-2][1], peaks[-1][1]]))
-            raise NoMode(f"there is no single mode: the density is equally high at {where}")
-        return peaks[-1][1]
+        tolerance = max(_NUMERICAL_TIE, self.error) if self.error else _TIE
+        return search_mode(self, self._mode_candidates(), tolerance)
 
-    def _peak(self, low: float, high: float) -> tuple[float, float]:
-        found = minimize_scalar(
-            lambda share: -self.pdf(low + share * (high - low)),
-            bounds=(0, 1),
-            options={"xatol": 1e-8},
-        )
-        return -found.fun, low + found.x * (high - low)
+    def _mode_candidates(self) -> np.ndarray:
+        """Return the places from which a scalar's mode is sought: a fine grid of quantiles."""
+        return self.ppf(special.ndtr(np.linspace(-5.5, 5.5, 221)))
 
     def entropy(self) -> Any:
-        """Each element's entropy in nats, as in SciPy; `cf.entropy` gives bits."""
+        """Return each element's entropy in nats, as SciPy does; `cf.entropy` gives bits.
+
+        A continuous variable that takes one value with positive probability has minus infinity.
+        """
         beside = (slice(None),) + (None,) * len(self.shape)
         if self.discrete:
             return special.entr(self.pmf(self.states()[beside])).sum(axis=0)
-        entropies = [self.take(np.array(element))._spread_out() for element in range(self.size)]
+        entropies = [
+            self.take(np.array(element))._differential_entropy() for element in range(self.size)
+        ]
         return self._shaped(np.array(entropies))
 
-    def _spread_out(self) -> float:
+    def _differential_entropy(self) -> float:
+        """Integrate -p log p for a scalar by the tanh-sinh rule."""
         # Quantiles put the cells where the density is, however it is shaped.
         edges = self.ppf(special.ndtr(np.linspace(-6.5, 6.5, 40)))
         cells = tanhsinh(
@@ -232,11 +266,14 @@ class Marginal(ABC):
 
     @property
     def tables(self) -> list[np.ndarray]:
-        """Arrays with a column for each element (or one for all) that define the distribution."""
+        """The arrays that define the distribution, with a column for each element or one for all.
+
+        Elements whose columns are equal have the same distribution.
+        """
         return [np.arange(self.size)[None]]
 
     def take(self, elements: np.ndarray) -> "Marginal":
-        """The marginal of these flat elements, in their array's shape."""
+        """Return the marginal of the elements with these flat indices, in the indices' shape."""
         return Rescaled(self, elements, np.ones(elements.shape), np.zeros(elements.shape))
 
     def __getitem__(self, index: Any) -> "Marginal":
@@ -245,23 +282,48 @@ class Marginal(ABC):
     def __repr__(self) -> str:
         if self.family is not None:
             return f"{self.family}({', '.join(map(number, self.parameters))})"
-        return f"{self.title}, with mean {number(self.mean())} and sd {number(self.std())}"
+        error = self.standard_error()
+        mean, sd = _moment("mean", self.mean(), error), _moment("sd", self.std(), error)
+        text = f"{self.title}, with {mean} and {sd}"
+        if self.sample_size is not None:
+            return f"{text} (standard error {np.max(error, initial=0):.1g})"
+        return text + self._numerical_remark
+
+    @property
+    def _numerical_remark(self) -> str:
+        return f" (numerical, error about {self.error:.0e} sd)" if self.error else ""
 
     @property
     def title(self) -> str:
-        return "A distribution" if self.exact else "An estimate from independent draws"
+        """The words that open the marginal's text, where it has no name."""
+        if self.sample_size is None:
+            return "A distribution"
+        return f"An estimate from {self.sample_size:,} independent draws"
+
+
+def _moment(name: str, value: Any, error: Any) -> str:
+    if np.size(value) and np.all(np.isnan(value)):
+        return f"no {name} that can be given"
+    if np.size(value) and np.all(np.isinf(value)):
+        return f"an infinite {name}"
+    return f"{name} {number(value, error)}"
 
 
 class Rescaled(Marginal):
-    """`offset + slope * source[elements]`; an element of slope zero is a known number."""
+    """The marginal of `offset + slope * original[elements]`.
+
+    An element of slope zero is a known number. The slopes of a discrete variable are 0 or 1.
+    """
 
     def __init__(
-        self, source: Marginal, elements: np.ndarray, slope: np.ndarray, offset: np.ndarray
+        self, original: Marginal, elements: np.ndarray, slope: np.ndarray, offset: np.ndarray
     ) -> None:
-        self.source, self.shape = source, elements.shape
+        self.original, self.shape = original, elements.shape
         self.elements, self.slope, self.offset = elements.ravel(), slope.ravel(), offset.ravel()
-        self.discrete, self.exact = source.discrete, source.exact
+        self.discrete = original.discrete
+        self.error, self.sample_size = original.error, original.sample_size
 
+    @override
     def at(self, method: str, x: np.ndarray, element: np.ndarray) -> np.ndarray:
         slope, offset = self.slope[element], self.offset[element]
         known = {"cdf": x >= offset, "sf": x < offset, "pdf": x == offset}[method]
@@ -270,26 +332,55 @@ class Rescaled(Marginal):
         for name, chosen in ((method, slope > 0), (opposite, slope < 0)):
             if chosen.any():
                 inner = ((x - offset) / slope)[chosen]
-                result[chosen] = self.source.at(name, inner, self.elements[element[chosen]])
+                result[chosen] = self.original.at(name, inner, self.elements[element[chosen]])
         return result / np.where(slope == 0, 1, np.abs(slope)) if method == "pdf" else result
 
     def _mapped(self, values: np.ndarray, power: int = 1) -> np.ndarray:
-        picked = np.broadcast_to(values, self.source.size)[self.elements]
+        picked = np.broadcast_to(values, self.original.size)[self.elements]
         return np.where(self.slope == 0, 0, picked) * self.slope**power
 
+    @override
     def quantile(self, q: np.ndarray, element: np.ndarray) -> np.ndarray:
         slope, result = self.slope[element], self.offset[element].astype(float)
         live = slope != 0
         turned = np.where(slope < 0, 1 - q, q)[live]
-        result[live] += slope[live] * self.source.quantile(turned, self.elements[element[live]])
+        result[live] += slope[live] * self.original.quantile(turned, self.elements[element[live]])
         return result
 
     @cached_property
+    @override
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        mean, variance = self.source.moments
+        mean, variance = self.original.moments
         return self.offset + self._mapped(mean), self._mapped(variance, 2)
 
     @cached_property
+    @override
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
-        first, second = (self.offset + self._mapped(end) for end in self.source.ends)
+        first, second = (self.offset + self._mapped(end) for end in self.original.ends)
         return np.minimum(first, second), np.maximum(first, second)
+
+    @override
+    def take(self, elements: np.ndarray) -> "Rescaled":
+        chosen = (x[elements] for x in (self.elements, self.slope, self.offset))
+        return Rescaled(self.original, *map(np.asarray, chosen))
+
+    def _original_element(self) -> Marginal | None:
+        """Return a scalar's marginal before rescaling, if that has methods of its own."""
+        element = self.original.take(self.elements.reshape(()))
+        return None if isinstance(element, Rescaled) else element
+
+    def _single_mode(self) -> Any:
+        if self.slope[0] == 0:
+            return self.offset[0]
+        element = self._original_element()
+        if element is None:
+            return super()._single_mode()
+        return self.offset[0] + self.slope[0] * element.mode()
+
+    def _differential_entropy(self) -> float:
+        if self.slope[0] == 0:
+            return -np.inf
+        element = self._original_element()
+        if element is None:
+            return super()._differential_entropy()
+        return element.entropy() + np.log(abs(self.slope[0]))

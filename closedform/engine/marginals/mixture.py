@@ -1,22 +1,36 @@
 """A marginal as a weighted sum of SciPy distributions. With one term it is a named distribution."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, override
 
 import numpy as np
-from scipy import stats
-from scipy.interpolate import CubicHermiteSpline
 
 from closedform.engine import limits
-from closedform.engine.blocks.conjugate import WeightedLaws
-from closedform.engine.blocks.priors import FLAT, PRIORS
-from closedform.engine.marginals.base import Marginal, number
+from closedform.engine.marginals.base import Marginal
+from closedform.engine.marginals.components import Component, interpolated_cdf, weighted_sum
+from closedform.engine.marginals.modes import UNBOUNDED, dirichlet_mode, law_mode, require_mode
 from closedform.engine.marginals.table import by_element, columns
-from closedform.errors import NoMode
+from closedform.engine.notation import number
 from closedform.graph.algebra import align
-from closedform.graph.families import Law
+from closedform.graph.law import Law, WeightedLaws
+from closedform.graph.point_mass import point_mass
+
+# The lightest laws, with this much weight together, are left out of a probability at first...
+_LIGHT = 1e-12
+# ...and put back where the result is this close to 0 or 1, which keeps eight digits everywhere.
+_TAIL = 1e-4
+# With no more laws than this, nothing is gained by leaving any out or merging any.
+_FEW_LAWS = 16
+# With no more than this, a few points are summed over sooner than equal laws are found.
+_SEVERAL_LAWS = 20_000
+# A CDF is interpolated only at more points than a spline needs knots...
+_MANY_POINTS = 400
+# ...and where summing would take more evaluations of a law than this, about a tenth of a second.
+_MANY_EVALUATIONS = 500_000
+# The search for a mode starts at the modes of this many laws: those that rise highest.
+_TALLEST = 200
 
 # By SciPy's name: PyMC's name, and its parameters from SciPy's arguments.
 _NAMES: dict[str, tuple[str, Callable[..., tuple[Any, ...]]]] = {
@@ -36,41 +50,22 @@ _NAMES: dict[str, tuple[str, Callable[..., tuple[Any, ...]]]] = {
     "betabinom": ("BetaBinomial", lambda n, a, b: (a, b, n)),
     "nbinom": ("NegativeBinomial", lambda n, p: (n * (1 - p) / p, n)),
 }
-_KINDS = {
-    "Beta": "beta",
-    "Gamma": "gamma",
-    "InverseGamma": "inverse_gamma",
-    "Dirichlet": "dirichlet",
-}
-
-
-@dataclass
-class Component:
-    """Laws of one kind. Arrays have a row for each, and a column for each element or for all."""
-
-    weights: np.ndarray
-    law: Law
-    # The outer point that each row came from.
-    points: np.ndarray
-
-    def select(self, rows: Any = slice(None), elements: Any = None) -> "Component":
-        def cut(x: np.ndarray) -> np.ndarray:
-            x = x[rows]
-            return x if elements is None or x.shape[1] == 1 else x[:, elements]
-
-        return Component(cut(self.weights), self.law.map(cut), self.points[rows])
-
-    def weighted(self, values: np.ndarray) -> np.ndarray:
-        return np.where(self.weights > 0, self.weights * values, 0)
-
-    @cached_property
-    def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        mean, variance = self.law("stats", moments="mv")
-        # SciPy gives a Student t without a mean an infinite one.
-        return np.where(np.isinf(mean) & (self.law.distribution is stats.t), np.nan, mean), variance
 
 
 class Mixture(Marginal):
+    """A weighted sum of SciPy's distributions.
+
+    Attributes
+    ----------
+    rows : int
+        The number of laws in the sum.
+    law : Law or None
+        The law itself, if there is only one.
+    unsettled : ndarray
+        Two rows, which mark the elements whose mean and whose variance a numerical integration
+        could not settle. Those moments are given as NaN.
+    """
+
     def __init__(self, components: list[Component], shape: tuple[int, ...]) -> None:
         self.components, self.shape = components, shape
         self.discrete = components[0].law.discrete
@@ -80,20 +75,19 @@ class Mixture(Marginal):
             self.family, translate = _NAMES[self.law.distribution.name]
             parameters = translate(*(x[0] for x in self.law.arguments))
             self.parameters = tuple(self._shaped(x) for x in parameters)
-        # Which elements' mean and variance the quadrature could not settle.
         self.unsettled = np.zeros((2, 1), dtype=bool)
-        self._distinct: dict[int, list[Component]] = {}
+        self._merged: dict[tuple[int, bool], list[Component]] = {}
 
     @classmethod
     def collect(
         cls, chunks: Iterable[tuple[np.ndarray, WeightedLaws]], shape: tuple[int, ...]
     ) -> "Mixture":
-        """From the weights of successive outer points, each with its pieces."""
+        """Build the mixture from successive chunks of outer points: their weights, and laws."""
         found: dict[Any, list[list[np.ndarray]]] = {}
         start = held = 0
-        for weights, pieces in chunks:
+        for weights, laws in chunks:
             count = len(weights)
-            for share, law in pieces:
+            for share, law in laws:
                 arrays = [align(weights, len(shape)) * share, *law.arguments]
                 arrays = [columns(align(np.atleast_1d(x), len(shape)), shape) for x in arrays]
                 arrays = [np.broadcast_to(x, (count, x.shape[1])) for x in arrays]
@@ -120,6 +114,7 @@ class Mixture(Marginal):
 
     @cached_property
     def raw_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The means and variances of the sum as it stands, whether settled or not."""
         with np.errstate(all="ignore"):
             if self.law is not None:
                 mean, variance = self.components[0].moments
@@ -129,16 +124,21 @@ class Mixture(Marginal):
                 x.weighted(x.moments[1] + (x.moments[0] - mean) ** 2) for x in self.components
             ]
             variance = reduce(np.add, (spread.sum(axis=0) for spread in spreads))
+            # With an infinite mean the spreads are NaN; a spread below rounding is none at all.
+            variance = np.where(np.isinf(mean), np.inf, variance)
             return mean, np.where(variance < (1e-15 * mean) ** 2, 0, variance)
 
     @property
+    @override
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         mean, variance = self.raw_moments
-        return np.where(self.unsettled[0], np.nan, mean), np.where(
-            self.unsettled[1], np.nan, variance
-        )
+        no_mean, no_variance = self.unsettled
+        # A law with an infinite moment gives the sum one, however rough the weights are.
+        mean = np.where(no_mean & np.isfinite(mean), np.nan, mean)
+        return mean, np.where(no_variance & np.isfinite(variance), np.nan, variance)
 
     @cached_property
+    @override
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
         low, high = np.array([np.inf]), np.array([-np.inf])
         for component in self.components:
@@ -148,135 +148,142 @@ class Mixture(Marginal):
         return low, high
 
     @cached_property
-    def _body(self) -> list[Component]:
-        """Without the lightest rows, which together hold under 1e-12."""
-        body = []
+    def _heavy(self) -> list[Component]:
+        """The laws without the lightest ones."""
+        heavy = []
         for component in self.components:
             heaviest = component.weights.max(axis=1)
             order = np.argsort(heaviest)
-            body.append(component.select(order[heaviest[order].cumsum() > 1e-12]))
-        kept = sum(component.weights.sum(axis=0) for component in body)
-        return [replace(component, weights=component.weights / kept) for component in body]
+            heavy.append(component.select(order[heaviest[order].cumsum() > _LIGHT]))
+        kept = sum(component.weights.sum(axis=0) for component in heavy)
+        return [replace(x, weights=x.weights / kept) for x in heavy if len(x.points)]
 
-    def _distinct_rows(self, element: int) -> list[Component]:
-        """One element's laws, with equal ones merged: most labelings share a cluster's members."""
-        if element not in self._distinct:
-            self._distinct[element] = []
-            for component in (x.select(elements=[element]) for x in self._body if len(x.points)):
-                keys = np.hstack(component.law.arguments).astype(float)
-                order = np.lexsort(keys.T)
-                keys = keys[order]
-                differs = ~np.isclose(keys[1:], keys[:-1], rtol=1e-13, atol=0).all(axis=1)
-                starts = np.flatnonzero(np.append(True, differs))
-                merged = component.select(order[starts])
-                merged.weights = np.add.reduceat(component.weights[order], starts)
-                self._distinct[element].append(merged)
-        return self._distinct[element]
-
+    @override
     def at(self, method: str, x: np.ndarray, element: np.ndarray) -> np.ndarray:
-        if self.rows <= 16 or (self.rows <= 20_000 and len(x) <= 8 * self.size):
-            return _average(self.components if self.rows <= 16 else self._body, method, x, element)
-        result = np.empty(len(x))
-        for chosen, where in by_element(element):
-            components = self._distinct_rows(chosen)
-            distinct, back = np.unique(x[where], return_inverse=True)
-            if (
-                method == "cdf"
-                and not self.discrete
-                and len(distinct) > 400
-                and np.isfinite(distinct).all()
-            ):
-                result[where] = _interpolated_cdf(components, distinct)[back]
-            else:
-                result[where] = _average(components, method, distinct)[back]
+        if self.rows <= _FEW_LAWS:
+            return weighted_sum(self.components, method, x, element)
+        if method == "pdf" and not self.discrete:
+            # A light law can be narrow enough to dominate a density, though never a probability.
+            return self._sum(method, x, element, whole=True)
+        result = self._sum(method, x, element, whole=False)
+        again = (result < _TAIL) | (result > 1 - _LIGHT / _TAIL)
+        if again.any():
+            result[again] = self._sum(method, x[again], element[again], whole=True)
         return result
 
+    def _sum(self, method: str, x: np.ndarray, element: np.ndarray, *, whole: bool) -> np.ndarray:
+        """Sum over all the laws if `whole`, and else over the heavy ones."""
+        components = self.components if whole else self._heavy
+        if self.rows <= _SEVERAL_LAWS and len(x) <= 8 * self.size:
+            return weighted_sum(components, method, x, element)
+        result = np.empty(len(x))
+        for chosen, where in by_element(element):
+            if (chosen, whole) not in self._merged:
+                own = [component.select(elements=[chosen]).merged() for component in components]
+                self._merged[chosen, whole] = own
+            laws = self._merged[chosen, whole]
+            distinct, back = np.unique(x[where], return_inverse=True)
+            work = len(distinct) * sum(len(component.points) for component in laws)
+            costly = len(distinct) > _MANY_POINTS and work > _MANY_EVALUATIONS
+            smooth = not self.discrete and not self._has_atoms and np.isfinite(distinct).all()
+            if method == "cdf" and costly and smooth and not whole:
+                result[where] = interpolated_cdf(laws, distinct)[back]
+            else:
+                result[where] = weighted_sum(laws, method, distinct)[back]
+        return result
+
+    @property
+    def _has_atoms(self) -> bool:
+        """Whether some element of a continuous variable takes one value with positive mass."""
+        return any(x.law.distribution.name == point_mass.name for x in self.components)
+
+    @override
     def quantile(self, q: np.ndarray, element: np.ndarray) -> np.ndarray:
         if self.law is None:
             return super().quantile(q, element)
         return self.components[0].select(elements=element).law("ppf", q[None])[0]
 
+    @override
     def mode(self) -> Any:
-        """The most probable value; for a Dirichlet, the most probable vector."""
-        if self.family in ("Normal", "StudentT"):
-            return self.parameters[self.family == "StudentT"]
-        if self.family not in _KINDS:
+        found = None if self.law is None else law_mode(self.law)
+        if found is None:
             return super().mode()
-        with np.errstate(all="ignore"):
-            mode, obstacle = PRIORS[_KINDS[self.family]].mode(
-                self.parameters[0], self.parameters[-1]
-            )
-        if np.any(obstacle):
-            why = "flat" if np.max(obstacle) == FLAT else "unbounded at the edge"
-            raise NoMode(f"{self} has no interior mode: its density is {why}")
-        return mode[()]
+        require_mode(found[1], self)
+        return self._shaped(found[0][0])
 
+    def _single_mode(self) -> Any:
+        if self.law is not None and law_mode(self.law) is not None:
+            return self.mode()
+        return super()._single_mode()
+
+    def _mode_candidates(self) -> np.ndarray:
+        """Add the laws' own modes to the grid, so that no narrow law falls between its points."""
+        places, heights = [], []
+        for component in self.components:
+            found = law_mode(component.law)
+            if found is not None:
+                unbounded = (found[1] == UNBOUNDED) & (component.weights > 0)
+                require_mode(UNBOUNDED * unbounded, "the mixture")
+            own = component.law("median") if found is None else found[0]
+            with np.errstate(all="ignore"):
+                heights.append(component.weighted(component.law("pdf", own)).ravel())
+            places.append(own.ravel())
+        tallest = np.argsort(-np.concatenate(heights))[:_TALLEST]
+        return np.append(super()._mode_candidates(), np.concatenate(places)[tallest])
+
+    @override
     def entropy(self) -> Any:
         if self.law is None or self.discrete:
             return super().entropy()
         return self._shaped(self.law("entropy")[0])
 
+    def _differential_entropy(self) -> float:
+        if self._has_atoms:
+            return -np.inf
+        return super()._differential_entropy() if self.law is None else self.entropy()
+
     @property
+    @override
     def tables(self) -> list[np.ndarray]:
         return [x for own in self.components for x in (own.weights, *own.law.arguments)]
 
+    @override
     def take(self, elements: np.ndarray) -> "Mixture":
         flat = elements.ravel()
         components = [x.select(elements=flat) for x in self.components]
         used = [x for x in components if x.weights.any()]
         taken = Mixture(used or components, elements.shape)
         taken.unsettled = self.unsettled[:, flat % self.unsettled.shape[1]]
+        taken.error = self.error
         return taken
 
     @property
+    @override
     def title(self) -> str:
         return super().title if self.rows == 1 else f"A mixture of {self.rows:,} distributions"
 
     def __repr__(self) -> str:
-        if self.shape or not 1 < self.rows <= 4:
+        if self.shape or self.error or not 1 < self.rows <= 4:
             return super().__repr__()
         terms = [x.select([row]) for x in self.components for row in range(len(x.points))]
         return " + ".join(f"{number(x.weights.item())} {Mixture([x], ())}" for x in terms)
 
 
+class DirichletMarginal(Mixture):
+    """A Dirichlet distribution, made from the Beta laws of its elements."""
+
+    def __init__(self, elements: Mixture) -> None:
+        super().__init__(elements.components, elements.shape)
+        self.family, self.parameters = "Dirichlet", self.parameters[:1]
+
+    def mode(self) -> Any:
+        """Return the most probable vector, or raise `NoMode` where there is no single one."""
+        with np.errstate(all="ignore"):
+            mode, blocked = dirichlet_mode(self.parameters[0])
+        require_mode(blocked, self)
+        return mode
+
+
 def _stacked(arrays: tuple[np.ndarray, ...]) -> np.ndarray:
     width = max(x.shape[1] for x in arrays)
     return np.concatenate([np.broadcast_to(x, (len(x), width)) for x in arrays])
-
-
-def _average(
-    components: list[Component], method: str, x: np.ndarray, element: Any = None
-) -> np.ndarray:
-    result = np.zeros(len(x))
-    for component in components:
-        step = max(limits.CHUNK // max(len(component.points), 1), 1)
-        for start in range(0, len(x), step):
-            some = slice(start, start + step)
-            chosen = component.select(elements=None if element is None else element[some])
-            result[some] += chosen.weighted(chosen.law(method, x[None, some])).sum(axis=0)
-    return result
-
-
-def _interpolated_cdf(components: list[Component], x: np.ndarray) -> np.ndarray:
-    """At many sorted x: exact at knots, which are added until a spline through them is too."""
-    values, slopes = np.full(len(x), np.nan), np.zeros(len(x))
-
-    def compute(where: np.ndarray) -> None:
-        values[where] = _average(components, "cdf", x[where])
-        slopes[where] = np.nan_to_num(_average(components, "pdf", x[where]), posinf=0)
-
-    def spline(where: np.ndarray) -> np.ndarray:
-        known = ~np.isnan(values)
-        return CubicHermiteSpline(x[known], values[known], slopes[known])(x[where])
-
-    knots = np.linspace(0, len(x) - 1, 33).astype(int)
-    compute(knots)
-    left, right = knots[:-1], knots[1:]
-    while (wide := right - left > 1).any():
-        left, right = left[wide], right[wide]
-        middle = (left + right) // 2
-        guess = spline(middle)
-        compute(middle)
-        off = ~(np.abs(guess - values[middle]) < 1e-7)
-        left, right = np.append(left[off], middle[off]), np.append(middle[off], right[off])
-    return np.where(np.isnan(values), spline(np.arange(len(x))), values)

@@ -10,11 +10,10 @@ from scipy import special
 
 from closedform.engine import limits
 from closedform.engine.blocks.conditional import Conditional
-from closedform.engine.blocks.conjugate import WeightedLaws
 from closedform.engine.blocks.plan import Plan
-from closedform.engine.blocks.prediction import categorical, predict, probabilities
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.mixture import Mixture
+from closedform.engine.marginals.prediction import categorical
 from closedform.engine.marginals.table import Tabulated
 from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.lattice import TOLERANCE
@@ -24,7 +23,7 @@ from closedform.errors import NoClosedForm
 from closedform.graph.algebra import NamedValues, flatten
 from closedform.graph.description import Site
 from closedform.graph.families import BY_NAME
-from closedform.graph.forms import Form
+from closedform.graph.law import WeightedLaws
 
 
 class Weighted(Solution):
@@ -47,14 +46,8 @@ class Weighted(Solution):
 
     @property
     def method(self) -> str:  # type: ignore[override]
-        kinds = set(self.plan.kinds.values())
-        steps = [
-            ("quadrature", self.quadrature),
-            ("enumeration", self.integrand.states.sites),
-            ("conjugate update", kinds - {"gaussian"}),
-            ("linear-Gaussian", "gaussian" in kinds),
-        ]
-        return " + ".join(name for name, used in steps if used)
+        steps = [("quadrature", self.quadrature), ("enumeration", self.integrand.states.sites)]
+        return " + ".join([name for name, used in steps if used] + self.plan.methods)
 
     def _weigh(self) -> None:
         """List the outer points that have any weight: their node, state and probability."""
@@ -174,11 +167,9 @@ class Weighted(Solution):
 
     def marginal(self, name: str) -> Marginal:
         site = self.unknowns[name]
-        if name in self.plan.kinds:
-            marginal = self._mixture(lambda conditional: conditional.own_pieces(site), site.shape)
-            if site.family.name == "Dirichlet" and marginal.rows == 1:
-                marginal.family, marginal.parameters = "Dirichlet", marginal.parameters[:1]
-            return marginal
+        if self.plan.solves(name):
+            marginal = self._mixture(lambda conditional: conditional.marginal(site), site.shape)
+            return self.plan.specialise(site, marginal)
         if site.discrete:
             values = flatten(self._discrete_values[name], site.shape)
             return Tabulated(values, self._state_weights[:, None], site.shape)
@@ -211,39 +202,25 @@ class Weighted(Solution):
             limits.require(
                 len(weights) * int(np.prod(shape)), limits.TABLE_ENTRIES, "this has {} values"
             )
-            return Tabulated.collect(
-                [(weights, self.description.evaluator(values)(expression))], shape
-            )
-
-        def pieces(conditional: Conditional) -> WeightedLaws:
-            value = conditional.evaluate(expression)
-            if not isinstance(value, Form):
-                raise NoClosedForm("this is a function of the variables that are integrated over")
-            return conditional.form_pieces(value)
-
-        return self._mixture(pieces, shape, self._cost_of([expression]))
+            chunk = weights, self.description.evaluator(values)
+            return Tabulated.of_expression(expression, [chunk], shape)
+        return self._mixture(lambda x: x.function(expression), shape, self._cost_of([expression]))
 
     def prediction(self, site: Site) -> Marginal:
         cost = self._cost_of(site.parameters)
         if site.family.name == "Categorical" and site.drawable:
-            rows = ((w, probabilities(site, x.evaluate, x)) for w, x in self.conditionals(cost))
+            rows = ((w, x.mean_probabilities(site)) for w, x in self.conditionals(cost))
             return categorical(rows, site.shape)
-        return self._mixture(lambda x: predict(site, x.evaluate, x), site.shape, cost)
+        return self._mixture(lambda x: x.predictive(site), site.shape, cost)
 
     def covariance(self, expression: Variable, mean: np.ndarray) -> np.ndarray:
         """Of an affine function of the Gaussian block."""
         limits.require(mean.size**2, limits.TABLE_ENTRIES, "the covariance has {} entries")
         result = np.zeros((mean.size, mean.size))
         for weights, conditional in self.conditionals(mean.size**2):
-            block = conditional.gaussian
-            form = block.affine(conditional.evaluate(expression))
-            a, b = conditional.conjugate.at(block.scale)
-            inflation = np.where(
-                block.scale == block.known, 1, np.where(a > 1, b / (a - 1), np.nan)
-            )
-            loadings = block.loadings(form, mean.shape) * np.sqrt(inflation)[:, None]
-            away = flatten(form.at(block.mean) - mean, mean.shape)
-            within = loadings @ loadings.mT + away[:, :, None] * away[:, None]
+            own_mean, covariance = conditional.covariance(expression)
+            away = own_mean - mean.ravel()
+            within = covariance + away[:, :, None] * away[:, None]
             result += (weights[:, None, None] * within).sum(axis=0)
         return result
 
@@ -290,19 +267,7 @@ class Weighted(Solution):
 
     def probe(self, count: int, rng: np.random.Generator) -> NamedValues:
         values = self._draw_listed(self.weights**0.05 * (self.weights > 1e-12), count, rng)
-        stretches: dict[str, tuple[Any, Any, float]] = {
-            "gaussian": (np.positive, np.positive, np.inf),
-            "beta": (special.logit, special.expit, 30),
-            "gamma": (np.log, np.exp, 60),
-            "inverse_gamma": (np.log, np.exp, 60),
-        }
-        for name, kind in self.plan.kinds.items():
-            if kind in stretches:
-                there, back, limit = stretches[kind]
-                x = np.clip(there(values[name]), -limit, limit)
-                centre = np.median(x, axis=0)
-                values[name] = back(np.clip(centre + 3 * (x - centre), -limit, limit))
-        return values
+        return self.plan.widened(values)
 
     def log_density(self, values: NamedValues) -> np.ndarray:
         conditional = Conditional(

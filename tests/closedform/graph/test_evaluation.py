@@ -8,7 +8,8 @@ from pytensor.compile.mode import Mode
 
 from closedform.graph.dependence import Dependence
 from closedform.graph.evaluation import Evaluator
-from closedform.graph.forms import Space
+from closedform.graph.forms import Form
+from closedform.graph.layout import Layout, Segment
 from closedform.graph.symbolic import NotConjugate
 
 RNG = np.random.default_rng(0)
@@ -101,7 +102,7 @@ def interpret(expression, **values):
 
 
 def symbolic_x():
-    return Space(["x"], np.array([0, 3]), np.array(["gamma"]), np.array([True])).variable(0, (3,))
+    return Form.variable(Layout([Segment("x", 3, positive=True)]), "x", (3,))
 
 
 @pytest.mark.parametrize("name", READABLE | NONLINEAR | DISCRETE)
