@@ -13,6 +13,8 @@ from arviz_stats.base import array_stats
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
+from closedform.threads import one_at_a_time
+
 # Past these limits `diagnose` reports a problem. The first is the one that Vehtari et al. advise.
 MAX_R_HAT = 1.01
 # With fewer effective draws, the error of a mean is over a tenth of the sd, and is itself unsure.
@@ -90,6 +92,7 @@ def diagnose(tree: xr.DataTree, names: Iterable[str] | None = None) -> Diagnosti
     return diagnose_arrays(draws, divergent_share)
 
 
+@one_at_a_time
 def diagnose_arrays(draws: dict[str, np.ndarray], divergent_share: float) -> Diagnostics:
     """Do as `diagnose` does, for arrays whose leading axes are chain and draw."""
     problems = [

@@ -1,51 +1,68 @@
-"""PyMC's own samplers on the untouched model, for whatever the other ways cannot take."""
+"""PyMC's own samplers, for a model that none of the other ways can take."""
 
-import warnings
-from typing import Any
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 
+from closedform.graph.labels import listing
+from closedform.sampling.backend.compiler import compiling
+from closedform.sampling.intended import intended_model, without_index_checks
 from closedform.sampling.request import Request, Result
 
-THINS = (1, 5)
+# If the first run is poor, a second one is this many times longer, and thinned.
+RETRY_THIN = 5
+
+
+class _Interrupted(BaseException):
+    """Stands for Ctrl-C inside `pm.sample`, which swallows a `KeyboardInterrupt` and goes on."""
 
 
 def sample_by_pymc(model: pm.Model, request: Request) -> Result:
-    """Draws of all free variables and Deterministics; five times longer if the first are poor."""
+    """Draw all free variables and Deterministics with `pm.sample`, on the intended model."""
     request.reporter.say("Compiling the model for pm.sample.")
+    model = intended_model(model, clip_indices=True)
     free = [rv.name for rv in model.free_RVs]
-    for thin in THINS:
-        tree = _run(model, request, thin)
-        posterior = tree["posterior"]
-        if (posterior.sizes["chain"], posterior.sizes["draw"]) != (
-            request.chains,
-            request.draws * thin,
-        ):
-            # pm.sample swallows Ctrl-C, and returns what it has.
+    options: dict[str, Any] = {}
+    if model.discrete_value_vars:
+        # One process, since a notebook's or an unguarded script's model cannot be sent to another.
+        options = {"cores": 1}
+    for thin in (1, RETRY_THIN):
+        tree = _run(model, request, thin, options)
+        if tree["posterior"].sizes["draw"] < request.draws * thin:
+            # Under a program's own handler of Ctrl-C, pm.sample returns what it has.
             raise KeyboardInterrupt
+        tree = tree.isel(draw=slice(None, None, thin))
         values = {
-            str(name): x.values[:, ::thin].reshape(request.count, *x.shape[2:])
-            for name, x in posterior.data_vars.items()
+            str(name): x.values.reshape(request.count, *x.shape[2:])
+            for name, x in without_index_checks(tree["posterior"].to_dataset()).data_vars.items()
         }
         diverging = np.zeros((request.chains, request.draws), dtype=bool)
         if "diverging" in tree["sample_stats"]:
-            diverging = tree["sample_stats"]["diverging"].values[:, ::thin]
+            diverging = tree["sample_stats"]["diverging"].values
         health = request.diagnose({name: values[name] for name in free}, diverging)
         if request.is_met(health):
             break
+        if "diverging" in tree["sample_stats"]:
+            options |= {"tune": 1000, "target_accept": 0.95}
     # Under a hard constraint, steps in one variable at a time never move, and R-hat cannot tell.
     if stuck := [name for name in free if (values[name] == values[name][0]).all()]:
-        health.problems.append(f"{', '.join(stuck)} never moved")
+        health.problems.append(f"{listing(stuck)} never moved")
     advice = "Try more draws, or sum the discrete variables out by hand, as pm.Mixture does."
     if not model.discrete_value_vars:
-        advice = "Try more draws, or a non-centred form of the model."
+        advice = "Try more draws, or proper and tighter priors on what the data cannot pin down."
     return Result(values, "pm.sample", health, {"diverging": diverging}, advice=advice)
 
 
-def _run(model: pm.Model, request: Request, thin: int) -> Any:
-    try:
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+def _run(model: pm.Model, request: Request, thin: int, options: dict[str, Any]) -> xr.DataTree:
+    """Run `pm.sample` for `thin` times the draws, and explain it if no chain can start."""
+    with compiling(), _prompt_interrupts():
+        try:
             return pm.sample(
                 request.draws * thin,
                 chains=request.chains,
@@ -54,36 +71,33 @@ def _run(model: pm.Model, request: Request, thin: int) -> Any:
                 progressbar=request.reporter.shows_bar,
                 compute_convergence_checks=False,
                 model=model,
-                **_options(model, careful=thin > 1),
+                **options,
             )
-    except RuntimeError:
-        zero = [name for name, logp in model.point_logps().items() if not np.isfinite(logp)]
-        if not zero:
-            raise
+        except RuntimeError:
+            zero = [name for name, logp in model.point_logps().items() if not np.isfinite(logp)]
+            if not zero:
+                raise
     raise ValueError(
-        f"No starting point was found: the density of {', '.join(zero)} is zero or undefined. "
+        f"No starting point was found: the density of {listing(zero)} is zero or undefined. "
         "Check that the data are possible under the model, or give a variable an initval."
     )
 
 
-def _options(model: pm.Model, *, careful: bool) -> dict[str, Any]:
-    if not model.discrete_value_vars:
-        return {"tune": 1000, "target_accept": 0.95} if careful else {}
-    bounded = [rv for rv in model.free_RVs if type(rv.owner.op).__name__ == "DiscreteUniformRV"]
-    # One process, since a notebook's or an unguarded script's model cannot be sent to another.
-    return {"cores": 1, "step": [_bounded_step(rv, model) for rv in bounded] or None}
+@contextmanager
+def _prompt_interrupts() -> Iterator[None]:
+    """Have Ctrl-C pass through `pm.sample` at once, and come out as a `KeyboardInterrupt`."""
 
+    def interrupt(*_: Any) -> NoReturn:
+        raise _Interrupted
 
-def _bounded_step(variable: Any, model: pm.Model) -> pm.Metropolis:
-    """Metropolis that rejects a proposal which is out of range as an index."""
-    step = pm.Metropolis([variable], model=model)
-    ratio = step.delta_logp
-
-    def guarded(*arguments: Any) -> Any:
-        try:
-            return ratio(*arguments)
-        except IndexError:
-            return np.array(-np.inf)
-
-    step.delta_logp = guarded
-    return step
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    except _Interrupted:
+        raise KeyboardInterrupt from None
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)

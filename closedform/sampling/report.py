@@ -12,7 +12,10 @@ type Callback = Callable[[list[Any]], None] | None
 
 
 class Reporter:
-    """Silent if `progressbar` is False; with None, a bar only in a terminal or a notebook."""
+    """Tells the user how the sampling goes.
+
+    It is silent if `progressbar` is False. With None, a bar shows only in a terminal or notebook.
+    """
 
     def __init__(self, progressbar: bool | None) -> None:
         self.speaks = progressbar is None or bool(progressbar)
@@ -21,12 +24,13 @@ class Reporter:
         self.shows_bar = watched if progressbar is None else bool(progressbar)
 
     def say(self, message: str) -> None:
+        """Print a line, unless asked to be silent."""
         if self.speaks:
             print(message, file=sys.stderr, flush=True)
 
     @contextmanager
     def progress(self, total: int) -> Iterator[Callable[[int], Callback]]:
-        """A bar over all chains. Yields a function that makes nutpie's callback for one chain."""
+        """Show one bar for all chains, and yield what makes nutpie's callback for a chain."""
         if not self.shows_bar:
             yield lambda chain: None
             return

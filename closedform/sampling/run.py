@@ -1,7 +1,7 @@
 """`sample`: chooses a way to draw from the model, and says how it went."""
 
-import logging
 import warnings
+from collections.abc import Iterable
 from math import ceil
 from numbers import Integral, Real
 
@@ -9,9 +9,9 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from closedform.errors import ImpossibleData, InvalidModel
-from closedform.sampling.density import Density
-from closedform.sampling.diagnostics import MIN_DRAWS
+from closedform.errors import ImpossibleData
+from closedform.sampling.density import Density, Draws
+from closedform.sampling.diagnostics import MIN_DRAWS, TARGET_ESS
 from closedform.sampling.discrete.independent import sample_discrete
 from closedform.sampling.discrete.windows import within_windows
 from closedform.sampling.fallback import sample_by_pymc
@@ -20,18 +20,23 @@ from closedform.sampling.points import Unsupported
 from closedform.sampling.report import Reporter
 from closedform.sampling.request import Request, Result
 from closedform.sampling.tree import as_tree
+from closedform.threads import one_at_a_time
 
-DEFAULT_ESS = 400
+# More than these would exhaust the memory, or the threads, and are likely a slip.
 MAX_DRAWS = 10_000_000
 MAX_CHAINS = 256
-
-logger = logging.getLogger("closedform.sampling")
+# The draws at which Deterministics are audited. A wrong operation shows at almost any.
+AUDITED_DRAWS = 8
+# Simulated variables share this many audited draws, but the test needs the second number for each.
+AUDITED_SIMULATIONS = 400
+MIN_AUDITED_SIMULATIONS = 100
 
 
 class SamplingWarning(UserWarning):
     """The draws are still poor after every attempt, and should not be trusted."""
 
 
+@one_at_a_time
 def sample(
     model: pm.Model | None = None,
     *,
@@ -45,7 +50,8 @@ def sample(
 
     Continuous variables go to nutpie's NUTS, with discrete ones summed out and drawn again. An
     all-discrete model gets independent draws. Poor chains are run again with more care, at most
-    three more times. The exact engine is never consulted.
+    three more times. Separate peaks get draws in proportion to their masses. The exact engine is
+    never consulted.
 
     Parameters
     ----------
@@ -67,11 +73,16 @@ def sample(
     xarray.DataTree
         ArviZ's groups. ``attrs["method"]`` says how the draws were made, and
         ``attrs["exchangeable"]`` lists, as JSON, the variables whose mixture labels were aligned.
+        If there was a warning, ``attrs["problems"]`` says what was wrong.
 
     Raises
     ------
     ImpossibleData
         If the variables are discrete and no state of them can give the data.
+    InvalidModel
+        If PyMC itself rejects the model, as for shapes that do not fit or an index out of range.
+    AuditFailed
+        If the sampler's arithmetic contradicts PyMC's, which is a bug in this library.
 
     Warns
     -----
@@ -86,18 +97,20 @@ def sample(
     request = _request(draws, chains, min_ess, random_seed, progressbar)
     try:
         result = _sample_rewritten(model, request)
-    except (ImpossibleData, InvalidModel):
-        raise
-    except Exception as error:
-        # Any graph can be handed in, and PyMC takes those that no rewrite here can.
-        logger.debug("Sampling the untouched model", exc_info=True)
-        reason = str(error) if isinstance(error, Unsupported) else "it could not be rewritten"
-        result = None
+    except Unsupported as refusal:
+        reason, result = str(refusal), None
     if result is None:
         result = sample_by_pymc(model, request)
         result.method += f" on the untouched model ({reason})"
-    _report(result, request)
-    return as_tree(model, result, request)
+    problems = "; ".join(_problems(result, request))
+    summary = f"{request.chains} x {request.draws} draws: {result.method}"
+    request.reporter.say(f"{summary}. {result.health}." if result.health else f"{summary}.")
+    tree = as_tree(model, result, request)
+    if problems:
+        tree.attrs["problems"] = problems
+        message = f"The draws may be wrong: {problems}. {result.advice}"
+        warnings.warn(message, SamplingWarning, stacklevel=3)
+    return tree
 
 
 def _request(
@@ -107,11 +120,12 @@ def _request(
     random_seed: int | np.random.Generator | None,
     progressbar: bool | None,
 ) -> Request:
+    """Check the arguments of `sample`, and fill in what follows from them."""
     for name, value, least in (("draws", draws, MIN_DRAWS), ("chains", chains, 1)):
         if not isinstance(value, Integral) or value < least:
             raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
     if min_ess is None:
-        min_ess = min(DEFAULT_ESS, draws * chains / 4)
+        min_ess = min(TARGET_ESS, draws * chains / 4)
     if not isinstance(min_ess, Real) or not 0 <= min_ess <= MAX_DRAWS / 2:
         raise ValueError(f"min_ess must be a number from 0 to {MAX_DRAWS // 2:,}, not {min_ess!r}")
     draws = max(draws, ceil(2 * min_ess / chains))
@@ -122,9 +136,10 @@ def _request(
 
 
 def _sample_rewritten(model: pm.Model, request: Request) -> Result:
+    """Draw the variables that the data inform, and then the rest. Raises `Unsupported`."""
     density = Density(model)
     if not density.informed:
-        if density.log_density(density.at({}))[0] == -np.inf:
+        if density.audit.log_density({})[0] == -np.inf:
             raise ImpossibleData("The observed data have probability zero under the model.")
         result = Result({}, "independent, simulated from the prior")
     elif all(map(density.is_discrete, density.informed)):
@@ -134,18 +149,29 @@ def _sample_rewritten(model: pm.Model, request: Request) -> Result:
             density, lambda found: sample_by_nuts(density, found, request), request.generator
         )
     result.values = density.complete(result.values, request.count, request.generator)
+    _audit_completion(density, result.values, request.count)
     return result
 
 
-def _report(result: Result, request: Request) -> None:
+def _audit_completion(density: Density, values: Draws, count: int) -> None:
+    """Raise `AuditFailed` unless the Deterministics and the simulated variables follow PyMC."""
+
+    def spread_out(names: Iterable[str], wanted: int) -> Draws:
+        return {name: values[name][:: ceil(count / wanted)] for name in names}
+
+    free = density.informed + density.forward
+    claimed = spread_out(density.deterministics, AUDITED_DRAWS)
+    density.audit.check_deterministics(spread_out(free, AUDITED_DRAWS), claimed)
+    if density.forward:
+        wanted = max(MIN_AUDITED_SIMULATIONS, AUDITED_SIMULATIONS // len(density.forward))
+        density.audit.check_forward_draws(spread_out(free, wanted), density.forward)
+
+
+def _problems(result: Result, request: Request) -> list[str]:
+    """What is wrong with the draws, in words."""
     health = result.health
-    summary = f"{request.chains} x {request.draws} draws: {result.method}"
-    request.reporter.say(f"{summary}. {health}." if health else f"{summary}.")
     if health is None:
-        return
-    problems = health.problems
-    if not problems and health.ess_bulk < request.min_ess:
-        problems = [f"the bulk ESS is {health.ess_bulk:.0f}, short of {request.min_ess:.0f}"]
-    if problems:
-        message = f"The draws may be wrong: {'; '.join(problems)}. {result.advice}"
-        warnings.warn(message, SamplingWarning, stacklevel=3)
+        return []
+    if not health.problems and health.ess_bulk < request.min_ess:
+        return [f"the bulk ESS is {health.ess_bulk:.0f}, short of {request.min_ess:.0f}"]
+    return health.problems

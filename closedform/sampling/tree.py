@@ -13,6 +13,7 @@ from closedform.sampling.request import Request, Result
 
 
 def as_tree(model: pm.Model, result: Result, request: Request) -> xr.DataTree:
+    """Return the draws, the sampler's statistics and the model's data as ArviZ's groups."""
     coords, dims = coords_and_dims_for_inferencedata(model)
     names = [variable.name for variable in model.free_RVs + model.deterministics]
     posterior = request.by_chain({name: result.values[name] for name in names})

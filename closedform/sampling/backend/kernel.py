@@ -5,38 +5,37 @@ by Numba on disk in PyTensor's cache, under the program's fingerprint.
 """
 
 import ctypes
-import hashlib
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
-from numba import types
-from numba.core.errors import NumbaWarning, TypingError
-from nutpie.compile_pymc import address_as_void_pointer
+from numba.core.errors import TypingError
+from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Variable
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
-from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.tensor.basic import AllocDiag
 
+from closedform.sampling.backend.compiler import (
+    DENSITY_SIGNATURE,
+    c_function,
+    cache_key,
+    compiling,
+    source_hash,
+)
 from closedform.sampling.backend.matrices import register_with_numba
 from closedform.sampling.backend.program import Program
 from closedform.sampling.points import Unsupported, substitute
 
-_NUMBERS = types.CPointer(types.float64)
-DENSITY_SIGNATURE = types.int64(types.uint64, _NUMBERS, _NUMBERS, _NUMBERS, types.voidptr)
-COPY_SIGNATURE = types.int64(types.uint64, types.uint64, _NUMBERS, _NUMBERS, types.voidptr)
 _CALL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
 
 # Only sizes and positions are written into this source, never a name from the model.
+# A slope can be NaN where the density is fine, as when the unused branch of a switch takes the root
+# of a negative number. Failing there would wall that region off. Zero stands in, since a wrong
+# slope slows NUTS down but leaves its draws right.
 _DENSITY = """
 def density(size, position_, gradient_, logp_, table_):
     logp_[0] = np.nan
@@ -53,7 +52,7 @@ def density(size, position_, gradient_, logp_, table_):
 {copies}
     for index in range(size):
         if not np.isfinite(gradient[index]):
-            return 3
+            gradient[index] = 0
     return 0 if np.isfinite(logp_[0]) else 4
 """
 # By index, since Numba's `flat` never ends on a strided array with no axes.
@@ -63,103 +62,96 @@ _COPY_GRADIENT = """
     {indent}gradient[place] = np.asarray(gradient{number})[({indices})]
     {indent}place += 1
 """
-_COPY_POSITION = """
-def copy(size, expanded, position, out, table):
-    for index in range(size):
-        out[index] = position[index]
-    return 0
-"""
 
 # Each entry keeps its graph alive, so that no other operation can take the id of one in a key.
 _compiled: dict[str, tuple[Any, Any]] = {}
 
 
-class Kernel:
-    """A compiled log density and gradient, bound to the arrays of one model."""
+class CompiledDensity:
+    """A log density and its gradient, as a C function that nutpie can call.
 
-    def __init__(self, program: Program, announce: Callable[[str], None]) -> None:
-        self.function = _density_function(program, announce)
-        self.shapes, self.signatures = program.shapes, program.signatures()
-        self.starts = np.cumsum([0] + [int(np.prod(shape)) for shape in self.shapes])
-        self.size = int(self.starts[-1])
-        self._call = _CALL(self.function.address)
-        self.bind(program.arrays)
+    Attributes
+    ----------
+    function, size
+        The compiled function, and the length of a position.
+    table, arrays
+        The addresses and lengths that the function is given, and the arrays that they point to.
+    """
 
-    def bind(self, arrays: Sequence[np.ndarray]) -> None:
-        """Use these values of the program's inputs. Settings are read in place, not copied."""
-        kinds = [kind for kind, _ in self.signatures[len(self.shapes) :]]
-        self.arrays = [np.require(x, kind, "C") for x, kind in zip(arrays, kinds, strict=True)]
-        entries = [(start, *shape) for start, shape in zip(self.starts, self.shapes, strict=False)]
-        entries += [(array.ctypes.data, *array.shape) for array in self.arrays]
-        self.table = np.array([number for entry in entries for number in entry], dtype=np.int64)
+    def __init__(
+        self, function: Any, size: int, table: np.ndarray, arrays: list[np.ndarray]
+    ) -> None:
+        self.function, self.size, self.table, self.arrays = function, size, table, arrays
+        self._call = _CALL(function.address)
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
-        """The log density and its gradient; minus infinity and zeros where either is not finite."""
-        position, out = np.ascontiguousarray(position, dtype=float), np.zeros(self.size + 1)
-        address = out.ctypes.data
-        if self._call(
-            self.size, position.ctypes.data, address + 8, address, self.table.ctypes.data
-        ):
-            return -np.inf, np.zeros(self.size)
-        return out[0], out[1:]
+        """Return the log density and its gradient; minus infinity and zeros where it has none."""
+        logps, gradients = self.at_rows(np.reshape(position, (1, self.size)))
+        return logps[0], gradients[0]
+
+    def at_rows(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the log density and its gradient at each row of `positions`."""
+        positions = np.ascontiguousarray(positions, dtype=float)
+        results = np.zeros((len(positions), 1 + self.size))
+        source, target, table = positions.ctypes.data, results.ctypes.data, self.table.ctypes.data
+        for row in range(len(positions)):
+            logp = target + row * results.strides[0]
+            position = source + row * self.size * positions.itemsize
+            if self._call(self.size, position, logp + results.itemsize, logp, table):
+                results[row], results[row, 0] = 0, -np.inf
+        return results[:, 0], results[:, 1:]
+
+
+class Kernel(CompiledDensity):
+    """The compiled density of one program, bound to the arrays of one model.
+
+    Attributes
+    ----------
+    spans
+        For each free input of the program, its part of a position.
+    """
+
+    def __init__(
+        self, program: Program, arrays: Sequence[np.ndarray], announce: Callable[[str], None]
+    ) -> None:
+        """Use `arrays` as the program's inputs. Settings are read in place, and not copied."""
+        self.shapes = program.shapes
+        ends = np.cumsum([0] + [int(np.prod(shape)) for shape in self.shapes]).tolist()
+        self.spans = [slice(start, end) for start, end in zip(ends, ends[1:], strict=False)]
+        dtypes = [dtype for dtype, _ in program.signatures()[len(self.shapes) :]]
+        arrays = [np.require(x, dtype, "C") for x, dtype in zip(arrays, dtypes, strict=True)]
+        entries = [(start, *shape) for start, shape in zip(ends, self.shapes, strict=False)]
+        entries += [(array.ctypes.data, *array.shape) for array in arrays]
+        table = np.array([number for entry in entries for number in entry], dtype=np.int64)
+        super().__init__(_density_function(program, announce), ends[-1], table, arrays)
 
     def split(self, positions: np.ndarray) -> list[np.ndarray]:
-        """Rows of positions as one array for each free input."""
-        parts = np.split(positions, self.starts[1:-1], axis=1)
-        return [x.reshape(len(x), *shape) for x, shape in zip(parts, self.shapes, strict=True)]
-
-
-@cache
-def copy_function() -> Any:
-    """What nutpie calls to record a draw. The model's variables are worked out later, in bulk."""
-    return _c_function(_COPY_POSITION, "copy", COPY_SIGNATURE, _cache_key("copy"))
+        """Cut rows of positions into one array for each free input."""
+        pairs = zip(self.spans, self.shapes, strict=True)
+        return [positions[:, span].reshape(len(positions), *shape) for span, shape in pairs]
 
 
 def _density_function(program: Program, announce: Callable[[str], None]) -> Any:
+    """The program's function: from memory, from the disk, or newly compiled."""
     fingerprint, portable = program.fingerprint()
-    key = _cache_key(fingerprint)
+    key = cache_key(fingerprint)
     if key not in _compiled:
         source = _source(program.signatures(), len(program.free))
         disk_key = key if portable else None
         function = None
         # This succeeds only from the disk, since `inner` is not there to be compiled.
         with suppress(TypingError):
-            function = _c_function(source, "density", DENSITY_SIGNATURE, disk_key)
+            function = c_function(source, "density", DENSITY_SIGNATURE, disk_key)
         if function is None:
             announce("Compiling the model. Later runs of a model of this form will skip this.")
             inner = _with_gradient(program)
-            function = _c_function(source, "density", DENSITY_SIGNATURE, disk_key, inner=inner)
+            function = c_function(source, "density", DENSITY_SIGNATURE, disk_key, inner=inner)
         _compiled[key] = function, [node.op for node in program.nodes]
     return _compiled[key][0]
 
 
-def _cache_key(fingerprint: str) -> str:
-    text = f"{fingerprint} {_own_source()} {pytensor.__version__} {pm.__version__}"
-    return hashlib.sha256(f"{text} {pytensor.config.numba__fastmath}".encode()).hexdigest()
-
-
-@cache
-def _own_source() -> str:
-    """A hash of the code that turns a fingerprint into a function."""
-    paths = [Path(__file__).with_name(f"{name}.py") for name in ("kernel", "program", "matrices")]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
-
-
-def _c_function(source: str, name: str, signature: Any, key: str | None, **names: Any) -> Any:
-    names |= {"np": np, "carray": numba.carray, "pointer": address_as_void_pointer}
-    function = compile_numba_function_src(source, name, globals() | names, cache_key=key)
-    on_disk = key is not None and pytensor.config.numba__cache
-    options: dict[str, Any] = {"cache": on_disk, "no_cpython_wrapper": True}
-    with warnings.catch_warnings(action="ignore", category=NumbaWarning):
-        compiled = numba.njit(signature, **options)(function)
-    # Unlike numba.cfunc, a dispatcher keeps alive the Python objects that its code points to.
-    (result,) = compiled.overloads.values()
-    wrapper: Any = types.CompileResultWAP(result)
-    wrapper.dispatcher = compiled
-    return wrapper
-
-
 def _source(signatures: list[tuple[str, int]], free_count: int) -> str:
+    """The source of the C function, for inputs with these dtypes and numbers of axes."""
     arrays, copies, entry = [], [], 0
     for number, (dtype, ndim) in enumerate(signatures):
         shape = "".join(f"table[{entry + 1 + axis}], " for axis in range(ndim))
@@ -180,6 +172,7 @@ def _source(signatures: list[tuple[str, int]], free_count: int) -> str:
 
 
 def _copy_source(number: int, entry: int, ndim: int) -> str:
+    """The source that copies one free input's gradient to its place in the whole gradient."""
     loops = [
         f"{'    ' * axis}for axis{axis} in range(table[{entry + 1 + axis}]):"
         for axis in range(ndim)
@@ -194,14 +187,20 @@ def _copy_source(number: int, entry: int, ndim: int) -> str:
 
 
 def _with_gradient(program: Program) -> Any:
-    from pytensor.link.numba.dispatch import numba_funcify
-
-    register_with_numba(int(_own_source(), 16))
+    """PyTensor's Numba function for the program's value and gradient."""
     free, inputs, logp = program.general()
-    # Stabilised first, or the gradient of log(sigmoid(x)) would be taken of the unstable form.
-    logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
-    outputs = _without_stacked_diag([logp, *pt.grad(logp, free, disconnected_inputs="ignore")])
-    with pm.Model(model=None), warnings.catch_warnings(action="always", record=True) as notes:
+    with pm.Model(model=None), compiling() as notes:
+        # Imported here because it takes a second, and adds warnings filters.
+        from pytensor.link.numba.dispatch import numba_funcify
+
+        register_with_numba(int(source_hash(), 16))
+        # Stabilised first, or the gradient of log(sigmoid(x)) would be taken of the unstable form.
+        logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
+        try:
+            gradients = pt.grad(logp, free, disconnected_inputs="ignore")
+        except (NotImplementedError, NullTypeGradError) as error:
+            raise Unsupported("it has an operation without a gradient") from error
+        outputs = _without_stacked_diag([logp, *gradients])
         function = pm.compile(free + inputs, outputs, mode="NUMBA", on_unused_input="ignore")
         jitted = numba_funcify(function.maker.fgraph)
     # Calls back into Python are slow, and with its fixed shapes PyMC can often avoid them.

@@ -19,10 +19,13 @@ from closedform.graph import algebra
 from closedform.graph.operations import core_name
 from closedform.sampling.points import Points, substitute
 
+# Up to this many rows, loops are faster than a call to LAPACK.
 MAX_SIDE = 8
 
 
 class _Stacked(Op):
+    """An operation that turns each matrix of a stack into another of the same shape."""
+
     __props__ = ()
 
     def make_node(self, matrices: Variable) -> Apply:
@@ -33,15 +36,19 @@ class _Stacked(Op):
 
 
 class Inverse(_Stacked):
+    """The inverse of each matrix of a stack."""
+
     def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list[Any]]) -> None:
+        """Work the result out in NumPy, for use without compiling."""
         outputs[0][0] = algebra.inverse(inputs[0])
 
     def pullback(self, inputs: Any, outputs: Any, gradients: Any) -> list[Variable]:
+        """Pass a gradient back, by d(A^-1) = -A^-1 dA A^-1."""
         return [-product(product(outputs[0].mT, gradients[0]), outputs[0].mT)]
 
     @staticmethod
     def loops(matrices: np.ndarray) -> np.ndarray:
-        """Gauss-Jordan elimination with partial pivoting."""
+        """Invert by Gauss-Jordan elimination with partial pivoting; Numba compiles this."""
         side = matrices.shape[-1]
         left = matrices.copy().reshape(-1, side, side)
         right = np.zeros(left.shape)
@@ -66,11 +73,14 @@ class Inverse(_Stacked):
 
 
 class Cholesky(_Stacked):
+    """The lower Cholesky factor of each matrix of a stack."""
+
     def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list[Any]]) -> None:
+        """Work the result out in NumPy, for use without compiling."""
         outputs[0][0] = algebra.cholesky(inputs[0])
 
     def pullback(self, inputs: Any, outputs: Any, gradients: Any) -> list[Variable]:
-        """For a symmetric input (Murray 2016, "Differentiation of the Cholesky decomposition")."""
+        """Pass a gradient back (Murray 2016, "Differentiation of the Cholesky decomposition")."""
         root, side = outputs[0], outputs[0].shape[-1]
         inverse = Inverse()(root)
         inner = product(root.mT, gradients[0]) * (pt.tri(side) - pt.eye(side) / 2)
@@ -79,6 +89,7 @@ class Cholesky(_Stacked):
 
     @staticmethod
     def loops(matrices: np.ndarray) -> np.ndarray:
+        """Factor row by row, by the Cholesky-Banachiewicz method; Numba compiles this."""
         side = matrices.shape[-1]
         roots = matrices.copy().reshape(-1, side, side)
         for index in range(len(roots)):
@@ -94,11 +105,12 @@ class Cholesky(_Stacked):
 
 
 def product(left: Variable, right: Variable) -> Variable:
+    """Multiply two stacks of matrices by elementwise operations, which compile to loops."""
     return (left[..., None] * right[..., None, :, :]).sum(axis=-2)
 
 
 def with_loops(expression: Variable, points: Points) -> Variable:
-    """The expression, with loops for each stack of small matrices that `points` finds in it."""
+    """Put loops in for each stack of small matrices; `points` is used to find their sizes."""
     memo: dict[Variable, Variable] = {}
     for node in list(toposort([expression])):
         if not isinstance(node.op, Blockwise) or node.inputs[0].ndim < 3:
@@ -110,10 +122,11 @@ def with_loops(expression: Variable, points: Points) -> Variable:
 
 
 def _rule(name: str, op: Op) -> Callable[..., Variable] | None:
+    """What replaces the operation of this name, or None if it stays."""
     if name == "SolveTriangular" and op.lower and not op.unit_diagonal:
         if op.b_ndim == 1:
-            return lambda root, vector: (Inverse()(root) * vector[..., None, :]).sum(axis=-1)
-        return lambda root, matrix: product(Inverse()(root), matrix)
+            return lambda root, vector: (_lower_inverse(root) * vector[..., None, :]).sum(axis=-1)
+        return lambda root, matrix: product(_lower_inverse(root), matrix)
     if name == "Cholesky":
         return Cholesky() if op.lower else None
     if name == "MatrixInverse":
@@ -121,9 +134,15 @@ def _rule(name: str, op: Op) -> Callable[..., Variable] | None:
     return product if name == "Dot" else None
 
 
+def _lower_inverse(matrices: Variable) -> Variable:
+    """Invert the lower triangles. A triangular solve ignores whatever lies above them."""
+    is_factor = matrices.owner is not None and isinstance(matrices.owner.op, Cholesky)
+    return Inverse()(matrices if is_factor else pt.tril(matrices))
+
+
 @cache
 def register_with_numba(version: int) -> None:
-    """Called only before compiling, since it imports all of PyTensor's Numba backend."""
+    """Tell PyTensor how to compile these operations. This imports all of its Numba backend."""
     from pytensor.link.numba.dispatch import basic
 
     for kind in (Inverse, Cholesky):

@@ -43,7 +43,13 @@ class Program:
     inputs, arrays
         The settings and the constant parts of the graph, and their values.
     lengths
-        The constant parts that give the shape of an array.
+        The inputs that give the shape of an array.
+    literals
+        The constant parts that stay in the compiled code, each as a PyTensor constant.
+    nodes
+        The operations that are compiled, in order.
+    shapes
+        The shapes of the free inputs.
     """
 
     def __init__(
@@ -57,7 +63,7 @@ class Program:
         self.shapes = [points(x).shape[1:] for x in free]
         varying = dependents([output], [*free, *settings])
         if output not in varying:
-            raise Unsupported("the density is constant")
+            raise Unsupported("its density is constant")
         fixed = {x for v in varying if v.owner for x in v.owner.inputs if x not in varying}
         self.nodes = [n for n in toposort([output], blockers=fixed) if n.outputs[0] in varying]
         self.inputs = list(settings)
@@ -65,17 +71,18 @@ class Program:
         self.lengths: set[Variable] = set()
         seen = set(varying)
         for node in self.nodes:
-            for position, variable in enumerate(_used(node)):
+            for position, variable in enumerate(used_inputs(node)):
                 if variable not in seen:
                     seen.add(variable)
-                    self._sort(node, position, points)
+                    self._classify(node, position, points)
         self.arrays = [points(x)[0, ...] for x in self.inputs]
 
-    def _sort(self, node: Apply, position: int, points: Points) -> None:
+    def _classify(self, node: Apply, position: int, points: Points) -> None:
+        """Make a constant input of a node either a literal or an input of the program."""
         variable, is_length = node.inputs[position], _is_length(node, position)
         if not isinstance(variable.type, TensorType | ScalarType):
             if not isinstance(variable, Constant):
-                raise Unsupported(f"{variable} is not a number")
+                raise Unsupported("it has an operation on something other than dense arrays")
             self.literals[variable] = variable
             return
         value = points(variable)[0]
@@ -90,14 +97,14 @@ class Program:
                 self.lengths.add(variable)
 
     def fingerprint(self) -> tuple[str, bool]:
-        """A hash of the structure, and whether it means the same in another process."""
+        """Return a hash of the structure, and whether it means the same in another process."""
         describer = _Describer()
         labels = {x: describer.constant(literal) for x, literal in self.literals.items()}
         text = describer.graph(self.free + self.inputs, self.nodes, [self.output], labels)
         return hashlib.sha256(text.encode()).hexdigest(), describer.portable
 
     def general(self) -> tuple[list[Variable], list[Variable], Variable]:
-        """The graph again, for arrays of any length: its free inputs, other inputs and output."""
+        """Rebuild the graph for arrays of any length, as its free inputs, others and output."""
         memo = dict(self.literals)
         arguments = []
         for variable in self.free + self.inputs:
@@ -107,7 +114,7 @@ class Program:
             is_scalar = isinstance(variable.type, ScalarType)
             memo[variable] = pt.scalar_from_tensor(argument) if is_scalar else argument
         for node in self.nodes:
-            inputs = [memo[x] for x in _used(node)]
+            inputs = [memo[x] for x in used_inputs(node)]
             for old, new in zip(node.outputs, _for_any_length(node, inputs), strict=True):
                 pairs = zip(_signature(old)[1], _signature(new)[1], strict=True)
                 lost = [axis for axis, (before, now) in enumerate(pairs) if before and not now]
@@ -115,11 +122,12 @@ class Program:
         return arguments[: len(self.free)], arguments[len(self.free) :], memo[self.output]
 
     def signatures(self) -> list[tuple[str, int]]:
-        """The dtype and number of axes of each free and other input."""
+        """Return the dtype and number of axes of each free and other input."""
         return [(kind, len(pattern)) for kind, pattern in map(_signature, self.free + self.inputs)]
 
 
 def _for_any_length(node: Apply, inputs: list[Variable]) -> list[Variable]:
+    """The node's outputs for inputs whose lengths are not fixed."""
     op = node.op
     if isinstance(op, SpecifyShape):
         return inputs
@@ -133,17 +141,20 @@ def _follows_from_properties(op: Op) -> bool:
     return isinstance(op, SymbolicOp) and type(op).__module__ == "pytensor.tensor.special"
 
 
-def _used(node: Apply) -> list[Variable]:
+def used_inputs(node: Apply) -> list[Variable]:
+    """Return the inputs that are compiled, which leaves out those that only assert a shape."""
     return node.inputs[:1] if isinstance(node.op, SpecifyShape) else node.inputs
 
 
 def _is_length(node: Apply, position: int) -> bool:
+    """Whether this input of the node gives the shape of its output."""
     return isinstance(node.op, AllocEmpty) or (
         position > 0 and isinstance(node.op, Alloc | Reshape)
     )
 
 
 def _is_literal(variable: Variable, special: tuple[float, ...]) -> bool:
+    """Whether the variable is a single number, written in the graph, that is one of `special`."""
     while variable.owner and (
         isinstance(variable.owner.op, DimShuffle)
         or isinstance(getattr(variable.owner.op, "scalar_op", None), Cast)
@@ -154,6 +165,7 @@ def _is_literal(variable: Variable, special: tuple[float, ...]) -> bool:
 
 
 def _signature(variable: Variable) -> tuple[str, tuple[bool, ...]]:
+    """The variable's 64-bit dtype, and which of its axes broadcast."""
     kind = np.dtype(getattr(variable.type, "dtype", object)).kind
     dtype = {"f": "float64", "i": "int64", "u": "int64", "b": "bool"}.get(kind, "other")
     return dtype, getattr(variable.type, "broadcastable", ())
@@ -179,7 +191,7 @@ class _Describer:
         lines = [str([_signature(x) for x in inputs])]
         for step, node in enumerate(nodes):
             types = [_signature(x) for x in node.outputs]
-            lines.append(f"{self.thing(node.op)} {[label(x) for x in _used(node)]} {types}")
+            lines.append(f"{self.thing(node.op)} {[label(x) for x in used_inputs(node)]} {types}")
             labels.update((x, f"{step}.{index}") for index, x in enumerate(node.outputs))
         return "\n".join([*lines, str([label(x) for x in outputs])])
 

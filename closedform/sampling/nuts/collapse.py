@@ -6,63 +6,77 @@ columns, as for Normal data, only their mean and covariance matter, and a few ro
 
 import numpy as np
 import pandas as pd
-from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.basic import Variable
 
-from closedform.graph.operations import core_name, scalar_name
 from closedform.sampling.backend.program import Program
+from closedform.sampling.nuts.polynomials import degree
+from closedform.sampling.nuts.rows import RowAxes, is_sum_over_rows
 
+# With fewer rows, a gradient takes less time than NUTS spends on the step itself.
 MIN_ROWS = 200
 # A column with more distinct values than this is a measurement, not a label.
 MAX_LABELS = 10
+# Each group of measurements takes a QR decomposition, in a loop in Python.
 MAX_GROUPS = 2000
 
 
 def collapsed(program: Program, weights: list[Variable]) -> list[np.ndarray] | None:
-    """The program's arrays with fewer rows, or None. The caller has to verify the result.
+    """Return the program's arrays with fewer rows, or None where that cannot be proved right.
 
     `weights` are the inputs that multiply the log density of each observation.
     """
     arrays = dict(zip(program.inputs, program.arrays, strict=True))
-    lengths = {len(arrays[x]) for x in weights if x in arrays}
-    lengths -= {length for shape in program.shapes for length in shape}
-    changed = [_collapse(program, arrays, weights, n) for n in sorted(lengths) if n >= MIN_ROWS]
-    return list(arrays.values()) if any(changed) else None
+    changed = False
+    for count in sorted({len(arrays[x]) for x in weights if x in arrays}):
+        axes = {x: value.shape.index(count) for x, value in arrays.items() if count in value.shape}
+        counts = [x for x in program.lengths if np.any(arrays[x] == count)]
+        if count < MIN_ROWS or not is_sum_over_rows(program, axes, counts, weights):
+            continue
+        if shorter := _fewer_rows(program, arrays, axes, weights, count):
+            length = next(len(shorter[x]) for x in weights if x in shorter)
+            arrays |= shorter | {x: np.array(length) for x in counts}
+            changed = True
+    return list(arrays.values()) if changed else None
 
 
-def _collapse(
-    program: Program, arrays: dict[Variable, np.ndarray], weights: list[Variable], count: int
-) -> bool:
-    axes = {x: value.shape.index(count) for x, value in arrays.items() if count in value.shape}
-    if any(arrays[x].shape.count(count) > 1 for x in axes):
-        return False
+def _fewer_rows(
+    program: Program,
+    arrays: dict[Variable, np.ndarray],
+    axes: RowAxes,
+    weights: list[Variable],
+    count: int,
+) -> dict[Variable, np.ndarray]:
+    """New values for the inputs in `axes`, or none if they would not be at least halved."""
     tables = {x: np.moveaxis(arrays[x], axis, 0) for x, axis in axes.items() if x not in weights}
     columns = {x: table.reshape(count, -1) for x, table in tables.items()}
     codes = {x: _row_codes(list(table.T), count) for x, table in columns.items()}
     varied = [x for x in columns if columns[x].dtype == float and codes[x].max() >= MAX_LABELS]
-    measured = [x for x in varied if _degree(program, [x]) <= 2]
-    if _degree(program, measured) > 2:
+    measured = [
+        x for x in varied if np.isfinite(columns[x]).all() and _degree_in(program, [x]) <= 2
+    ]
+    if _degree_in(program, measured) > 2:
         measured = []
     groups = _row_codes([codes[x] for x in columns if x not in measured], count)
     sizes = np.bincount(groups)
-    width = sum(columns[x].shape[1] for x in measured)
-    if len(sizes) * max(1, 2 * width) > count / 2 or (measured and len(sizes) > MAX_GROUPS):
-        return False
+    rows_per_group = max(1, 2 * sum(columns[x].shape[1] for x in measured))
+    if len(sizes) * rows_per_group > count / 2 or (measured and len(sizes) > MAX_GROUPS):
+        return {}
 
     examples = np.empty(len(sizes), dtype=int)
     examples[groups] = np.arange(count)
-    rows = {x: table[np.repeat(examples, max(1, 2 * width))] for x, table in columns.items()}
+    rows = {x: table[np.repeat(examples, rows_per_group)] for x, table in columns.items()}
     if measured:
         joined = np.hstack([columns[x] for x in measured])[np.argsort(groups, kind="stable")]
         points = np.vstack([_same_moments(part) for part in np.split(joined, sizes.cumsum()[:-1])])
         ends = np.cumsum([columns[x].shape[1] for x in measured])[:-1]
         rows.update(zip(measured, np.split(points, ends, axis=1), strict=True))
-    counts = np.repeat(sizes / max(1, 2 * width), max(1, 2 * width))
-    for x, axis in axes.items():
-        table = rows[x].reshape(-1, *tables[x].shape[1:]) if x in tables else counts
-        arrays[x] = np.moveaxis(table, 0, axis)
-    for x in program.lengths:
-        arrays[x] = np.where(arrays[x] == count, len(counts), arrays[x])
-    return True
+    new_weights = np.repeat(sizes / rows_per_group, rows_per_group)
+    return {
+        x: np.moveaxis(rows[x].reshape(-1, *tables[x].shape[1:]), 0, axis)
+        if x in tables
+        else new_weights
+        for x, axis in axes.items()
+    }
 
 
 def _row_codes(columns: list[np.ndarray], count: int) -> np.ndarray:
@@ -87,28 +101,7 @@ def _same_moments(rows: np.ndarray) -> np.ndarray:
     return mean + np.vstack([steps, -steps])
 
 
-def _degree(program: Program, columns: list[Variable]) -> float:
-    """The degree of the log density as a polynomial in these inputs; infinite if it is not one."""
-    degrees: dict[Variable, float] = dict.fromkeys(columns, 1)
-    for node in program.nodes:
-        given = [degrees.get(x, 0) for x in node.inputs]
-        if any(given):
-            degrees.update(dict.fromkeys(node.outputs, _node_degree(program, node, given)))
-    return degrees.get(program.output, 0)
-
-
-def _node_degree(program: Program, node: Apply, given: list[float]) -> float:
-    name = scalar_name(node.op) or core_name(node.op)
-    if name in ("Add", "Sub", "Neg", "Sum", "DimShuffle", "SpecifyShape", "Alloc"):
-        return max(given)
-    if name in ("Mul", "Dot"):
-        return sum(given)
-    if name == "Sqr":
-        return 2 * given[0]
-    if name == "Pow" and node.inputs[1] in program.literals:
-        return 2 * given[0] if np.all(program.literals[node.inputs[1]].data == 2) else np.inf
-    if name in ("TrueDiv", "CheckParameterValue") and not any(given[1:]):
-        return given[0]
-    if name in ("Switch", "Second", "SolveTriangular") and not given[0]:
-        return max(given)
-    return np.inf
+def _degree_in(program: Program, columns: list[Variable]) -> float:
+    """The degree of the log density in these inputs, with all its other inputs held fixed."""
+    others = [x for x in program.inputs if x not in columns]
+    return degree(program.output, columns, fixed=others)

@@ -14,11 +14,11 @@ from closedform.sampling.discrete.summation import Summation
 from closedform.sampling.discrete.supports import Support
 from closedform.sampling.nuts.collapse import collapsed
 from closedform.sampling.nuts.coordinates import Coordinates, coordinates
-from closedform.sampling.nuts.edges import Edges, within
+from closedform.sampling.nuts.edges import Edges, find_edges, orderings, within
 from closedform.sampling.points import Points, Unsupported, Values, batches, gather, substitute
 from closedform.sampling.relabel.components import log_shares, mixtures
 
-# Table entries summed in each gradient.
+# Table entries that may be summed in each gradient, which then takes a few milliseconds.
 MAX_CELLS = 500_000
 
 
@@ -29,23 +29,27 @@ class Target:
     ----------
     kernel
         The log density and its gradient.
-    start
-        A position to begin from.
+    coordinates, spans
+        For each continuous variable, its coordinates and their part of a position.
+    start, is_transformed
+        A position to begin from, and which of its entries are logarithms, logits or the like.
+    edges
+        The hard edges that were transformed away, by the name of their variable.
+    settings
+        The kernel's inputs that can be changed in place.
+    summation
+        The sum over the discrete variables, or None.
     assignments
         For each mixture, its data and a (point, component) array that is added to the log weights.
         Writing to the array ties points to components; it is all zeros for sampling.
-    cost
-        About how many numbers one gradient works out.
+    cost, full_cost
+        About how many numbers one gradient works out, and would with every row of the data.
     notes
         What was rewritten, in words.
     """
 
     def __init__(
-        self,
-        density: Density,
-        supports: dict[str, Support],
-        announce: Callable[[str], None],
-        edges: Edges | None = None,
+        self, density: Density, supports: dict[str, Support], announce: Callable[[str], None]
     ) -> None:
         self.density = density
         self.notes: list[str] = []
@@ -53,7 +57,7 @@ class Target:
         self.assignments: list[tuple[np.ndarray, np.ndarray]] = []
         self._weights: list[Variable] = []
         self._memo: dict[Variable, Variable] = {}
-        self._lay_out(supports, edges)
+        self._lay_out(supports)
         self.start = np.concatenate([each.start.ravel() for each in self.coordinates.values()])
         self._log_jacobian = self.lower(
             pt.add(*(each.log_jacobian for each in self.coordinates.values()), 0.0)
@@ -64,42 +68,43 @@ class Target:
         logp = with_loops(logp, Points(density.constants, free | self.settings))
         points = Points(density.constants, free | self.settings)
         points(logp)
-        self.program = Program(logp, list(free), list(self.settings), points)
-        self.kernel = Kernel(self.program, announce)
-        self.cost = float(points.cells)
-        self._full_cost = self.cost
-        if (arrays := collapsed(self.program, self._weights)) is not None:
-            self.kernel.bind(arrays)
-            self.cost *= sum(x.size for x in arrays) / sum(x.size for x in self.program.arrays)
-            self.notes.append(_COLLAPSED)
+        program = Program(logp, list(free), list(self.settings), points)
+        self.cost = self.full_cost = float(points.cells)
+        if (arrays := collapsed(program, self._weights)) is not None:
+            self.cost *= sum(x.size for x in arrays) / sum(x.size for x in program.arrays)
+            self.notes.append("observations collapsed to sufficient statistics")
+        self.kernel = Kernel(program, program.arrays if arrays is None else arrays, announce)
+        self.spans = dict(zip(self.coordinates, self.kernel.spans, strict=True))
+        self.is_transformed = np.concatenate(
+            [np.full(each.start.size, each.is_transformed) for each in self.coordinates.values()]
+        )
 
-    def _lay_out(self, supports: dict[str, Support], edges: Edges | None) -> None:
+    def _lay_out(self, supports: dict[str, Support]) -> None:
+        """Choose each continuous variable's coordinates, parents first."""
         density = self.density
-        start = density.initial(transformed=True)
+        start, required = density.initial(transformed=True), orderings(density)
         self.coordinates: dict[str, Coordinates] = {}
-        end = 0
+        self.edges: dict[str, Edges] = {}
         for name in (name for name in density.informed if name not in supports):
             each = coordinates(density, name, start[name][0])
-            span, end = slice(end, end + each.start.size), end + each.start.size
-            if edges and edges[span].suit(each):
-                each = within(density, each, edges[span])
+            if edges := find_edges(density, name, each, required.get(name, [])):
+                each, self.edges[name] = within(density, name, edges), edges
                 self.notes.append(f"a hard edge of {name} transformed away")
             self.coordinates[name] = each
             value, symbol = self.lower(each.value), density.symbols[name]
             if density.involved(value):
-                raise Unsupported(f"the bounds of {name} depend on a discrete variable")
+                raise Unsupported(f"the bounds of '{name}' depend on a discrete variable")
             same = value.type == symbol.type or not value.ndim
             self._memo[symbol] = value if same else pt.specify_shape(value, symbol.type.shape)
             self.settings |= each.settings
 
     def lower(self, expression: Variable) -> Variable:
-        """An expression in the model's variables, as one in the coordinates."""
+        """Turn an expression in the model's variables into one in the coordinates."""
         return substitute([expression], self._memo)[0]
 
     def _log_density(self, supports: dict[str, Support]) -> Variable:
+        """The sum of the model's terms, each in the form that suits it best."""
         density = self.density
-        somewhere = density.initial(jittered=1)
-        at = density.at(somewhere)
         plain: list[Variable] = []
         tables = {}
         for name, term in density.terms.items():
@@ -109,11 +114,11 @@ class Target:
                 plain.append(self.coordinates[name].prior)
             elif name in mixtures(density):
                 shares = log_shares(density, name)
-                offset = pt.tensor(dtype="float64", shape=at(shares).shape[1:])
+                offset = pt.tensor(dtype="float64", shape=density.shape(shares))
                 self._assign(name, self._setting(offset).T)
                 plain.append(pt.logsumexp(shares + offset, axis=0))
             elif name in density.observed and term.ndim and not supports:
-                self._weights.append(density.number(np.ones(at(term).shape[1])))
+                self._weights.append(density.number(np.ones(density.shape(term)[0])))
                 plain.append(self._weights[-1] * term.sum(axis=tuple(range(1, term.ndim))))
             else:
                 plain.append(term)
@@ -133,52 +138,38 @@ class Target:
         return pt.add(*(term.sum() for term in plain), 0.0)
 
     def _setting(self, symbol: Variable) -> np.ndarray:
+        """Make the symbol a setting, and return its array of zeros."""
         self.settings[symbol] = np.zeros((1, *symbol.type.shape))
         return self.settings[symbol][0]
 
     def _assign(self, name: str, array: np.ndarray) -> None:
+        """Record that the array ties the points of this observed variable to components."""
         data = self.density.constants[self.density.symbols[name]][0]
         if len(data) == len(array):
             self.assignments.append((data, array))
 
     def known(self, positions: np.ndarray) -> Values:
-        """The graph's inputs at each row of `positions`."""
+        """Return the graph's inputs at each row of `positions`."""
         free = (each.free for each in self.coordinates.values())
         return dict(zip(free, self.kernel.split(positions), strict=True)) | self.settings
 
-    def continuous(self, positions: np.ndarray) -> Draws:
-        """The model's continuous variables at each row of `positions`."""
+    def continuous(self, positions: np.ndarray, *, floored: bool = False) -> Draws:
+        """Return the continuous variables at each position, with their floors if `floored`."""
         graphs = {
-            name: self.lower(each.value if each.reported is None else each.reported)
+            name: self.lower(each.value if floored or each.reported is None else each.reported)
             for name, each in self.coordinates.items()
         }
         parts = batches(self.density.constants, self.known(positions), len(positions))
         return gather(parts, lambda points: {name: points(x) for name, x in graphs.items()})
 
     def discrete(self, values: Draws, generator: np.random.Generator) -> tuple[Draws, np.ndarray]:
-        """A draw of the discrete variables at each point, and its log probability."""
+        """Draw the discrete variables at each point, and return the log probabilities too."""
         count = len(next(iter(values.values())))
         if self.summation is None:
             return {}, np.zeros(count)
         return self.summation.draw(values, count, generator)
 
-    def verify(self, positions: np.ndarray, generator: np.random.Generator) -> None:
-        """Raise `AuditFailed` unless the kernel, with every rewrite undone, is PyMC's density."""
+    def log_jacobian(self, positions: np.ndarray) -> np.ndarray:
+        """Return what the change of coordinates adds to the log density at each position."""
         points = Points(self.density.constants, self.known(positions), len(positions))
-        values = self.continuous(positions)
-        states, log_probability = self.discrete(values, generator)
-        claimed = [self.kernel(position)[0] for position in positions]
-        undone = claimed - points(self._log_jacobian) + log_probability
-        self.density.audit.check_density(values | states, undone)
-
-    def expand(self) -> bool:
-        """Go back to every row of the data. False if they were all in use already."""
-        if _COLLAPSED not in self.notes:
-            return False
-        self.notes.remove(_COLLAPSED)
-        self.kernel.bind(self.program.arrays)
-        self.cost = self._full_cost
-        return True
-
-
-_COLLAPSED = "observations collapsed to sufficient statistics"
+        return points(self._log_jacobian)

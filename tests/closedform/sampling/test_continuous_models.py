@@ -6,8 +6,6 @@ import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
-import closedform as cf
-from closedform.sampling import SamplingWarning
 from closedform.sampling.diagnostics import diagnose
 from models.eight_schools import eight_schools
 from tests.closedform.sampling.runs import assert_agrees, built, sampled
@@ -145,12 +143,6 @@ def test_rows_that_depend_on_their_order_are_kept():
         steps = pm.Normal("drift", 0, 1) * data
         pm.Normal("y", steps + 0.5 * steps[::-1], 1, observed=data)
     assert_agrees(model, "NUTS")
-
-
-def test_separate_peaks_are_reported():
-    model = built(lambda: pm.Normal("y", pm.Normal("root", 0, 10) ** 2, 1, observed=[99, 101]))
-    with pytest.warns(SamplingWarning, match="2 separate peaks.*sample_smc"):
-        cf.sample(model, random_seed=1, progressbar=False)
 
 
 def test_an_ordered_prior_is_not_simulated_as_a_plain_one():

@@ -12,6 +12,7 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from scipy import stats
 
+from closedform.errors import AuditFailed
 from closedform.sampling.backend.program import Program
 from closedform.sampling.density import Density
 from closedform.sampling.nuts.target import Target
@@ -100,12 +101,11 @@ def test_set_data():
         assert stats.kstest(draws, stats.norm(mean, sd).cdf).pvalue > 0.001
 
 
-def test_a_wrong_kernel_is_caught_and_the_untouched_model_sampled(monkeypatch):
+def test_a_wrong_kernel_is_caught(monkeypatch):
     monkeypatch.setattr(Program, "fingerprint", lambda self: ("one for all", False))
     assert "NUTS" in sampled(gaussian(link=pt.exp)).attrs["method"]
-    tree = sampled(gaussian(link=pt.neg))
-    assert "where PyMC has" in tree.attrs["method"]
-    assert tree["posterior"]["mu"].mean() == pytest.approx(-7 / 3.25, abs=0.1)
+    with pytest.raises(AuditFailed, match="but PyMC's is"):
+        sampled(gaussian(link=pt.neg))
 
 
 class Doubled(Op):

@@ -1,0 +1,89 @@
+"""Multiplies a compiled density by a smooth window, so that chains stay on one of its peaks.
+
+The window is one component's responsibility in a mixture of Gaussians. It is compiled once, for all
+models, and calls the model's own density by its address.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from closedform.sampling.backend.compiler import DENSITY_SIGNATURE, c_function, cache_key
+from closedform.sampling.backend.kernel import CompiledDensity
+
+# A whitening matrix with one column holds only its diagonal.
+_SOURCE = """
+def windowed(size, position, gradient, logp, table_):
+    table = carray(table_, 8, np.int64)
+    status = call_density(table[0], size, position, gradient, logp, pointer(table[1]))
+    if status:
+        return status
+    rows, count, own, columns = np.int64(size), table[2], table[3], table[4]
+    centres = carray(pointer(table[5]), (count, rows), np.float64)
+    whitening = carray(pointer(table[6]), (count, rows, columns), np.float64)
+    log_heights = carray(pointer(table[7]), count, np.float64)
+
+    logs, slopes, highest = np.empty(count), np.zeros((count, rows)), -np.inf
+    for k in range(count):
+        logs[k] = log_heights[k]
+        for row in range(rows):
+            first, score = 0 if columns == rows else row, 0.0
+            for j in range(columns):
+                score += whitening[k, row, j] * (position[first + j] - centres[k, first + j])
+            logs[k] -= score * score / 2
+            for j in range(columns):
+                slopes[k, first + j] -= score * whitening[k, row, j]
+        highest = max(highest, logs[k])
+    total = 0.0
+    for k in range(count):
+        total += np.exp(logs[k] - highest)
+    logp[0] += logs[own] - highest - np.log(total)
+    for k in range(count):
+        share = np.exp(logs[k] - highest) / total
+        for row in range(rows):
+            gradient[row] += share * (slopes[own, row] - slopes[k, row])
+    return 0 if np.isfinite(logp[0]) else 4
+"""
+
+
+def windowed(
+    density: CompiledDensity,
+    centres: np.ndarray,
+    whitening: np.ndarray,
+    log_heights: np.ndarray,
+    own: int,
+) -> CompiledDensity:
+    """Return the density times the responsibility of the Gaussian numbered `own`.
+
+    Gaussian k has the log density ``log_heights[k] - |whitening[k] @ (x - centres[k])|^2 / 2``.
+    Each entry of `whitening` is a matrix, or a vector that stands for a diagonal one.
+    """
+    whitening = whitening.reshape(*centres.shape, -1)
+    arrays = [np.ascontiguousarray(x, dtype=float) for x in (centres, whitening, log_heights)]
+    entries = [density.function.address, density.table.ctypes.data]
+    entries += [len(centres), own, whitening.shape[-1], *(x.ctypes.data for x in arrays)]
+    held = [*arrays, density.table, *density.arrays]
+    return CompiledDensity(_function(), density.size, np.array(entries, dtype=np.int64), held)
+
+
+@cache
+def _function() -> Any:
+    key = cache_key(_SOURCE)
+    return c_function(_SOURCE, "windowed", DENSITY_SIGNATURE, key, call_density=_call_density)
+
+
+@intrinsic
+def _call_density(
+    typing: Any, address: Any, size: Any, position: Any, gradient: Any, logp: Any, table: Any
+) -> Any:
+    """Call the compiled density that lies at an address."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        function = types.ExternalFunctionPointer(DENSITY_SIGNATURE, get_pointer=None)
+        target = builder.inttoptr(arguments[0], context.get_function_pointer_type(function))
+        return builder.call(target, arguments[1:])
+
+    return types.int64(types.int64, *DENSITY_SIGNATURE.args), generate

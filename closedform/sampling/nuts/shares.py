@@ -1,0 +1,195 @@
+"""Samples each separate peak by itself, and joins the draws in proportion to the peaks' masses.
+
+This is umbrella sampling (Torrie and Valleau, 1977). Smooth windows that sum to one everywhere cut
+the density into pieces, so the pieces sum to the density however the windows are placed. NUTS
+samples each piece, and bridge sampling gives its mass with a standard error.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from closedform.sampling.backend.chains import Chains
+from closedform.sampling.backend.kernel import CompiledDensity
+from closedform.sampling.backend.windows import windowed
+from closedform.sampling.bridge import bridge
+from closedform.sampling.diagnostics import VERDICT_MAX_R_HAT
+from closedform.sampling.nuts.attempts import MAX_WORK, Attempt, best_attempt
+from closedform.sampling.nuts.gaussian import Gaussian
+from closedform.sampling.nuts.peaks import MAX_PEAKS, SeparatePeak, valley
+from closedform.sampling.nuts.starts import Starts
+from closedform.sampling.request import Request
+
+# A window is widened until its nearest valley is this many of its standard deviations away. It
+# then covers its own peak's tails, and is a millionth as high at the next peak.
+VALLEY_DISTANCE = 5.0
+# Draws of each piece, however few were asked for, so that its mass can be estimated.
+MIN_PIECE_DRAWS = 2000
+# A share of the posterior this small is owed less than one of 4,000 draws.
+TINY_SHARE = 2e-4
+# Two estimates of one overlap may differ by this many standard errors.
+OVERLAP_ERRORS = 5
+
+
+class UnknownShares(Exception):
+    """The peaks' masses cannot be estimated honestly. The message says why."""
+
+
+@dataclass
+class _Piece:
+    """The draws of one windowed density, and its log mass with the standard error of that."""
+
+    attempt: Attempt
+    log_mass: float
+    error: float
+
+
+class _Windows:
+    """A window for each peak: its responsibility in a mixture of Gaussians, one on each peak.
+
+    The Gaussians' widths and heights put the borders between the windows in the valleys.
+    """
+
+    def __init__(self, density: CompiledDensity, peaks: Sequence[SeparatePeak]) -> None:
+        self.density = density
+        self.gaussians, heights = [], []
+        for peak in peaks:
+            valleys = [valley(density, peak.top, x.top)[1] for x in peaks if x is not peak]
+            distance = peak.extent.distance(np.array(valleys)).min()
+            widening = max(1.0, distance / VALLEY_DISTANCE)
+            self.gaussians.append(Gaussian(peak.extent.centre, widening * peak.extent.root))
+            # Each log density is 0 in the valley, for a draw with typical other coordinates.
+            heights.append((distance**2 + density.size - 1) / widening**2 / 2)
+        self.log_heights = np.array(heights)
+
+    def piece(self, index: int) -> CompiledDensity:
+        """The density times the window of one peak."""
+        centres = np.array([each.centre for each in self.gaussians])
+        whitening = np.array([each.whitening for each in self.gaussians])
+        return windowed(self.density, centres, whitening, self.log_heights, index)
+
+    def __call__(self, positions: np.ndarray) -> np.ndarray:
+        """The value of each window at each position, as (position, window)."""
+        distances = np.transpose([each.distance(positions) for each in self.gaussians])
+        return softmax(self.log_heights - distances**2 / 2, axis=1)
+
+
+def weighted_attempt(starts: Starts, request: Request) -> tuple[Attempt, np.ndarray]:
+    """Return draws from all the peaks, and the peaks' shares. Raises `UnknownShares`."""
+    peaks, kernel = starts.peaks, starts.target.kernel
+    if len(peaks) > MAX_PEAKS:
+        raise UnknownShares("there are too many")
+    windows = _Windows(kernel, peaks)
+    each = replace(request, draws=max(request.draws, MIN_PIECE_DRAWS // request.chains))
+    pieces: list[_Piece] = []
+    for index, peak in enumerate(peaks):
+        density = windows.piece(index)
+        attempt = best_attempt(starts, density, [peak], each, MAX_WORK / len(peaks))
+        pieces.append(_Piece(attempt, *_log_mass(density, attempt.chains, request.generator)))
+        # Checked as they come, largest first, so that a hopeless case costs little.
+        if softmax([piece.log_mass for piece in pieces])[-1] > TINY_SHARE:
+            _require_settled(attempt, starts)
+    shares = softmax([piece.log_mass for piece in pieces])
+    _require_overlaps_agree(pieces, shares, windows)
+
+    chains = _joined([piece.attempt.chains for piece in pieces], shares, request)
+    chains.statistics["logp"] = kernel.at_rows(chains.rows)[0].reshape(request.chains, -1)
+    joined = Attempt.of(chains, pieces[np.argmax(shares)].attempt.settings, starts, request)
+    # Joining spreads every chain over every peak, which would hide a fault within one of them.
+    within = [
+        x.attempt.health for x, share in zip(pieces, shares, strict=True) if share > TINY_SHARE
+    ]
+    problems = [f"within one peak, {text}" for health in within for text in health.problems][:1]
+    problems += _rough_shares(pieces, shares, request.count)
+    joined.health = replace(
+        joined.health,
+        r_hat=max(health.r_hat for health in [joined.health, *within]),
+        problems=joined.health.problems + problems,
+    )
+    return joined, shares
+
+
+def _log_mass(
+    density: CompiledDensity, chains: Chains, generator: np.random.Generator
+) -> tuple[float, float]:
+    """Bridge from a Gaussian fitted to the first half of each chain to the second half."""
+    count, length, size = chains.positions.shape
+    early, late = (x.reshape(-1, size) for x in np.split(chains.positions, [length // 2], axis=1))
+    proposal = Gaussian.fitted(early)
+    if not np.all(proposal.spread > 0):
+        raise UnknownShares("the chains on one of them do not move")
+    proposed = proposal.shifted(generator.normal(size=(count * length, size)))
+    held, drawn = (density.at_rows(x)[0] - proposal.logpdf(x) for x in (late, proposed))
+    log_mass, error = bridge(held.reshape(count, -1), drawn)
+    if not np.isfinite([log_mass, error]).all():
+        raise UnknownShares("one of them is too unlike a Gaussian")
+    return log_mass, error
+
+
+def _require_settled(attempt: Attempt, starts: Starts) -> None:
+    """Raise `UnknownShares` unless the chains of a piece agree, and keep a mixture's labels."""
+    if not attempt.health.r_hat <= VERDICT_MAX_R_HAT:
+        raise UnknownShares("even the chains on one of them disagree")
+    if starts.symmetry is None:
+        return
+    # A peak has a copy for each labelling. Its mass is one copy's only if the chains stay on one,
+    # and then aligning the labels moves no draw relative to the first.
+    raw = starts.target.continuous(attempt.chains.rows)
+    moves = [
+        np.sort(np.hstack([np.abs(x[name] - x[name][0]).reshape(len(x[name]), -1) for name in raw]))
+        for x in (raw, attempt.values)
+    ]
+    if np.mean(~np.isclose(*moves).all(axis=1)) > 0.01:
+        raise UnknownShares("the mixture's components swap labels within one of them")
+
+
+def _require_overlaps_agree(pieces: list[_Piece], shares: np.ndarray, windows: _Windows) -> None:
+    """Raise `UnknownShares` if a window holds mass that its own chains never reached.
+
+    The integral of the density times two windows can be estimated from the draws of either piece
+    (Thiede, Van Koten, Weare and Dinner, 2016), and the two estimates must agree.
+    """
+    overlaps, variances = np.zeros((2, len(pieces), len(pieces)))
+    for index, (piece, share) in enumerate(zip(pieces, shares, strict=True)):
+        values, health = share * windows(piece.attempt.chains.rows), piece.attempt.health
+        overlaps[index] = values.mean(axis=0)
+        variances[index] = values.var(axis=0) / max(1, min(health.ess_bulk, health.ess_tail))
+        variances[index] += (piece.error * overlaps[index]) ** 2
+    allowed = OVERLAP_ERRORS * np.sqrt(variances + variances.T) + TINY_SHARE
+    if np.any(np.abs(overlaps - overlaps.T) > allowed):
+        raise UnknownShares("no clear border runs between them")
+
+
+def _rough_shares(pieces: list[_Piece], shares: np.ndarray, count: int) -> list[str]:
+    """The problem, if a share is less certain than `count` independent draws would make it."""
+    # The delta method, with the softmax's Jacobian.
+    jacobian = np.diag(shares) - np.outer(shares, shares)
+    errors = np.sqrt(jacobian**2 @ np.square([piece.error for piece in pieces]))
+    if np.all(errors <= np.sqrt(shares * (1 - shares) / count) + TINY_SHARE):
+        return []
+    return [f"the shares of the separate peaks are known only to about {errors.max():.1%}"]
+
+
+def _joined(pieces: list[Chains], shares: np.ndarray, request: Request) -> Chains:
+    """Give each draw to a piece, and fill it from the same chain of that piece.
+
+    The numbers of draws come from systematic sampling, so they are the shares' to within one.
+    """
+    generator = request.generator
+    levels = (np.arange(request.count) + generator.random()) / request.count
+    owners = np.searchsorted(np.cumsum(shares)[:-1], levels)
+    owners = generator.permuted(owners.reshape(request.draws, request.chains).T, axis=1)
+    places = np.zeros(owners.shape, dtype=int)
+    for chain, row in enumerate(owners):
+        for owner in np.unique(row):
+            wanted, held = np.sum(row == owner), pieces[owner].positions.shape[1]
+            places[chain, row == owner] = np.arange(wanted) * held // wanted
+    chosen = owners, np.arange(request.chains)[:, None], places
+    statistics = {
+        name: np.stack([piece.statistics[name] for piece in pieces])[chosen]
+        for name in pieces[0].statistics
+    }
+    positions = np.stack([piece.positions for piece in pieces])[chosen]
+    return Chains(positions, statistics, sum(piece.gradients for piece in pieces))
