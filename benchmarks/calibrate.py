@@ -1,7 +1,8 @@
 """How often the verdict raises a false alarm, and how often it catches a small fault.
 
 Each run builds a model with new data, samples it with `cf.compare`, and then spoils one element
-of the same draws: once by a shift of 0.2 sd, once by an sd 20% too wide.
+of the same draws in four ways: a shift of 0.2 sd, an sd 20% too wide, 1% of the mass missing at
+one end, and a shuffle that parts it from an element on which it depends.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import os
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ import pandas as pd
 import pymc as pm
 from rich.console import Console
 from rich.progress import track
+from scipy import stats
 
 import closedform as cf
 from benchmarks import calibrate_mixture
@@ -32,7 +35,8 @@ from models.waiting_times import waiting_times
 
 MOST_FALSE_ALARMS = 0.005
 FEWEST_CAUGHT = 0.99
-FAULTS = {"shift of 0.2 sd": (0.2, 1.0), "sd 20% too wide": (0.0, 1.2)}
+# A shuffle counts as a fault where it removes a rank correlation of at least this size.
+LEAST_CORRELATION = 0.3
 
 Generator = np.random.Generator
 
@@ -82,8 +86,8 @@ KINDS: dict[str, tuple[int, Callable[[Generator], pm.Model]]] = {
 }
 
 
-def spoiled(result: Any, random: Generator, shift: float, stretch: float) -> Any:
-    """The draws with one continuous element moved or stretched, or None if there is none."""
+def continuous_element(result: Any, random: Generator) -> tuple[Any, np.ndarray, Any] | None:
+    """A copy of the draws, a view of one continuous element in it, and that element's marginal."""
     posterior = result.posterior
     names = [name for name in posterior.variables if not posterior[name].discrete]
     if not names:
@@ -91,16 +95,63 @@ def spoiled(result: Any, random: Generator, shift: float, stretch: float) -> Any
     name = names[random.integers(len(names))]
     marginal = posterior[name]
     index = tuple(int(random.integers(length)) for length in marginal.shape)
-    element = marginal[index] if index else marginal
     draws = result.draws.copy(deep=True)
     values = draws["posterior"][name].values[(..., *index)]
+    return draws, values, marginal[index] if index else marginal
+
+
+def moved(result: Any, random: Generator, shift: float = 0.0, stretch: float = 1.0) -> Any:
+    """The draws with one continuous element shifted or stretched, or None if there is none."""
+    if (chosen := continuous_element(result, random)) is None:
+        return None
+    draws, values, marginal = chosen
     # A mixture's exact marginal spans all the components, so its sd would make too large a fault.
-    measured = values if draws.attrs["exchangeable"] != "{}" else element
+    measured = values if draws.attrs["exchangeable"] != "{}" else marginal
     centre, sd = measured.mean(), measured.std()
-    moved = centre + stretch * (values - centre) + random.choice([-1, 1]) * shift * sd
+    changed = centre + stretch * (values - centre) + random.choice([-1, 1]) * shift * sd
     # A draw outside the support would give the fault away at once.
-    values[...] = np.clip(moved, *element.support())
+    values[...] = np.clip(changed, *marginal.support())
     return draws
+
+
+def without_a_tail(result: Any, random: Generator) -> Any:
+    """The draws with one element kept out of its top 1%, or None where that cannot be set up.
+
+    The draws keep their order, and so their autocorrelation.
+    """
+    chosen = continuous_element(result, random)
+    if chosen is None or result.draws.attrs["exchangeable"] != "{}":
+        return None
+    draws, values, marginal = chosen
+    # The draws up to the exact 99% quantile are stretched over all the ranks.
+    kept = values[values <= marginal.ppf(0.99)]
+    ranks = (stats.rankdata(values).reshape(values.shape) - 0.5) / values.size
+    values[...] = np.quantile(kept, ranks)
+    return draws
+
+
+def shuffled_apart(result: Any, random: Generator) -> Any:
+    """The draws with one of the two most correlated elements shuffled, or None if none are."""
+    draws = result.draws.copy(deep=True)
+    arrays = [draws["posterior"][name].values for name in result.posterior.variables]
+    elements = [x[(..., *index)] for x in arrays for index in np.ndindex(x.shape[2:])]
+    if len(elements) < 2:
+        return None
+    correlations = np.abs(np.triu(np.corrcoef([stats.rankdata(x) for x in elements]), 1))
+    if not np.nanmax(correlations) >= LEAST_CORRELATION:
+        return None
+    values = elements[np.nanargmax(correlations) // len(elements)]
+    # Rolling the chains keeps each one's marginal and its autocorrelation.
+    values[...] = np.roll(values, random.integers(1, len(values)), axis=0)
+    return draws
+
+
+FAULTS: dict[str, Callable[[Any, Generator], Any]] = {
+    "shift of 0.2 sd": partial(moved, shift=0.2),
+    "sd 20% too wide": partial(moved, stretch=1.2),
+    "top 1% missing": without_a_tail,
+    "shuffled apart": shuffled_apart,
+}
 
 
 def run(kind: str, seed: int) -> dict[str, Any]:
@@ -110,9 +161,12 @@ def run(kind: str, seed: int) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):
         result = cf.compare(model, random_seed=seed, progressbar=False)
     row = {"kind": kind, "seed": seed, "right": result.verdict}
-    for fault, change in FAULTS.items():
-        draws = spoiled(result, random, *change)
-        row[fault] = None if draws is None else cf.compare(model, draws).verdict
+    for fault, spoil in FAULTS.items():
+        draws = spoil(result, random)
+        if draws is None:
+            row[fault] = None
+        else:
+            row[fault] = cf.compare(model, draws, exact=result.posterior).verdict
     return row
 
 

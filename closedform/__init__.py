@@ -19,16 +19,19 @@ if TYPE_CHECKING:
     from closedform.information import entropy, independent, information_gain, mutual_information
     from closedform.sampling import sample
     from closedform.selection.ranking import Evidence, evidence, rank
-    from closedform.verdict import Comparison, compare
+    from closedform.verdict import Comparison, Judgement, TextTable, compare, display_posterior
 
 # Loaded on first use, because PyMC takes seconds to import.
 _HOMES = {
     "Comparison": "verdict",
     "Estimates": "estimation",
     "Evidence": "selection.ranking",
+    "Judgement": "verdict",
     "Marginal": "engine.marginals.base",
     "Posterior": "engine.posterior",
+    "TextTable": "verdict",
     "compare": "verdict",
+    "display_posterior": "verdict",
     "entropy": "information",
     "estimates": "estimation",
     "evidence": "selection.ranking",
@@ -48,11 +51,14 @@ __all__ = [
     "ImpossibleData",
     "InvalidClaim",
     "InvalidModel",
+    "Judgement",
     "Marginal",
     "NoClosedForm",
     "NoMode",
     "Posterior",
+    "TextTable",
     "compare",
+    "display_posterior",
     "entropy",
     "estimates",
     "evidence",

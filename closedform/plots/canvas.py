@@ -13,9 +13,10 @@ if TYPE_CHECKING:
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#000000")
 POSTERIOR, PRIOR, LIKELIHOOD, _, CLAIM, DRAWS, _, DATA = PALETTE
 
+# More panels, or more named ticks on an axis, are too small to read.
 MOST_PANELS = 12
 MOST_TICKS = 20
-# ArviZ's default interval.
+# The quantiles at the ends of ArviZ's default interval, which holds 89%.
 INTERVAL = (0.055, 0.945)
 
 

@@ -11,7 +11,9 @@ from closedform.plots.subjects import Subject
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# More states than this are drawn as lines, not as groups of bars.
 MOST_BARS = 12
+# A few thousand draws give a smooth enough histogram with this many bins.
 BINS = 40
 SCALED_LIKELIHOOD = "likelihood (scaled)"
 
@@ -104,7 +106,7 @@ def _density(axes: "Axes", subject: Subject) -> None:
     exact = subject.exact
     if exact is not None and exact.std() == 0:
         axes.axvline(float(exact.mean()), color=POSTERIOR, label="exact posterior")
-    elif exact is not None and not getattr(exact, "exact", False):
+    elif exact is not None and not exact.exact:
         # Known only through independent draws, so there is no curve to draw.
         heights = np.diff(exact.cdf(edges)) / np.diff(edges)
         axes.stairs(heights, edges, color=POSTERIOR, linewidth=2, label="exact posterior's draws")
@@ -133,6 +135,8 @@ def _density(axes: "Axes", subject: Subject) -> None:
     if (claim := subject.claims.get(())) is not None and not claim.discrete:
         axes.plot(grid, claim.pdf(grid), ":", color=CLAIM, linewidth=3, label="claim", zorder=4)
         peaks.append(min(_peak(claim.pdf(grid)), 3 * max(peaks, default=np.inf)))
+    if np.isfinite(mean := subject.claimed_means.get((), np.nan)):
+        axes.axvline(mean, color=CLAIM, linestyle=":", linewidth=3, label="claimed mean")
     axes.set(xlim=(low, high), ylim=(0, 1.08 * max(peaks, default=0) or 1), ylabel="density")
     axes.locator_params(axis="x", nbins=5)
 
@@ -218,6 +222,11 @@ def _vector(axes: "Axes", subject: Subject) -> None:
         claims = subject.claims.values()
         rows = [[each.mean()] * 3 if subject.discrete else each.ppf(levels) for each in claims]
         canvas.intervals(axes, np.transpose(rows), CLAIM, "claim", 0.35, at)
+    if subject.claimed_means:
+        at = np.array([np.ravel_multi_index(x, subject.shape) for x in subject.claimed_means])
+        axes.plot(
+            at + 0.35, list(subject.claimed_means.values()), "D", color=CLAIM, label="claimed mean"
+        )
     labels = [label[len(subject.name) + 1 : -1] for label in subject.labels]
     if len(subject.shape) > 1 and max(map(len, labels)) > 18:
         # Cut short, several joined coordinates would no longer tell the elements apart.

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from closedform.errors import NoClosedForm
 from closedform.plots import canvas
 from closedform.plots.panels import draw_panel
 from closedform.plots.subjects import Subject
+from closedform.verdict.reference import unless_refused
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,7 +40,7 @@ def plot_posterior(posterior: Any, names: str | Sequence[str] | None = None) -> 
 
 
 def plot_comparison(comparison: Any, names: str | Sequence[str] | None = None) -> "Figure":
-    """The figure behind `Comparison.plot`."""
+    """Draw a comparison's prior, likelihood, draws, posterior and claims; see `Comparison.plot`."""
     subjects = {
         each.name: Subject(
             each.name, each.labels, each.shape, each.discrete, each.values, each.reference
@@ -54,16 +54,22 @@ def plot_comparison(comparison: Any, names: str | Sequence[str] | None = None) -
         for each in comparison.quantities
         if not each.needs_labels and f"{each.name}_unobserved" not in subjects
     ]
+    if comparison.posterior is not None:
+        # A claim about a mixture's components is about them unsorted, as the exact posterior is.
+        missing = [name for name in claimed if name not in subjects]
+        subjects |= {name: _exact_subject(comparison.posterior, name) for name in missing}
     names = [
         f"sorted {name}" if name not in subjects and f"sorted {name}" in subjects else name
         for name in _listed(names) or claimed or telling or subjects
     ]
-    known = list(subjects or comparison.posterior)
+    known = list(subjects if comparison.quantities else comparison.posterior)
     for name in known:
         if name not in subjects and any(_is_part(each, name) for each in names):
             subjects[name] = _exact_subject(comparison.posterior, name)
     for claim in comparison.claims:
-        if claim.name in subjects:
+        if claim.name in subjects and claim.is_number:
+            subjects[claim.name].claimed_means[claim.index] = claim.claimed.mean()
+        elif claim.name in subjects:
             subjects[claim.name].claims[claim.index] = claim.claimed
     return _figure(subjects, names, comparison.posterior, known)
 
@@ -103,7 +109,7 @@ def _figure(
             chosen.append((owner, owner.labels.index(name)))
         else:
             raise ValueError(f"There is no {name!r} to plot. The variables are {', '.join(known)}.")
-    prior = _prior(posterior)
+    prior = None if posterior is None else unless_refused(posterior.prior)
     figure, axes = canvas.panels(len(chosen))
     for each, (subject, position) in zip(axes, chosen, strict=False):
         if position is not None or not subject.shape:
@@ -113,19 +119,11 @@ def _figure(
     return figure
 
 
-def _prior(posterior: Any) -> Any:
-    try:
-        return None if posterior is None else posterior.prior()
-    except NoClosedForm:
-        return None
-
-
 def _marginal(prior: Any, subject: Subject) -> Any:
     """A subject's prior, where it is exact and of the same kind as its posterior."""
     if prior is None or subject.exact is None or subject.name not in prior:
         return None
-    try:
-        marginal = prior[subject.name]
-    except NoClosedForm:
+    marginal = unless_refused(lambda: prior[subject.name])
+    if marginal is None or not marginal.exact or marginal.discrete != subject.discrete:
         return None
-    return marginal if marginal.exact and marginal.discrete == subject.discrete else None
+    return marginal

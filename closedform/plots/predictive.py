@@ -3,9 +3,14 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pymc as pm
+from pytensor.graph.replace import graph_replace
 
 from closedform.plots import canvas
 from closedform.plots.canvas import DATA, INTERVAL, POSTERIOR
+from closedform.sampling.intended import intended_model
+from closedform.selection.observations import INTERPRETED, observed_values
+from closedform.verdict.quantities import model_axes, read_quantities
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -13,7 +18,9 @@ if TYPE_CHECKING:
 
 # Up to this many observations are shown one by one, and more as a histogram.
 MOST_POINTS = 30
+# Observed vectors of up to this length get a panel for each position.
 MOST_COLUMNS = 6
+# Large data get fewer replicates, to simulate about this many numbers in all.
 MOST_SIMULATED = 5_000_000
 REPLICATED = "replicated data (median, 89%)"
 
@@ -33,23 +40,14 @@ def plot_predictive_check(model: Any, draws: Any, *, random_seed: int | None = 0
     -------
     matplotlib.figure.Figure
     """
-    import pymc as pm
-
-    from closedform.verdict.quantities import axis_labels
-
     model = pm.modelcontext(model)
     if not model.observed_RVs:
         raise ValueError("The model observes no data, so there is nothing to check.")
-    try:
-        simulated = _replicate(model, draws, random_seed)
-    except NotImplementedError as error:
-        raise ValueError(
-            "PyMC cannot simulate this model's data, so they cannot be checked."
-        ) from error
     subjects = []
-    for variable, (observed, replicates) in simulated.items():
-        name, discrete = variable.name, np.dtype(variable.dtype).kind != "f"
-        positions = axis_labels(model, name, observed.shape)
+    for name, (observed, replicates) in replicate(model, draws, random_seed).items():
+        variable = model[name]
+        discrete = np.dtype(variable.dtype).kind != "f"
+        positions = model_axes(model, name, observed.shape)
         vectors = getattr(variable.owner.op, "ndim_supp", 0) > 0
         if vectors and observed.ndim == 2 and len(observed) > 1 and len(observed.T) <= MOST_COLUMNS:
             subjects += [
@@ -75,13 +73,13 @@ def plot_predictive_check(model: Any, draws: Any, *, random_seed: int | None = 0
     return figure
 
 
-def _replicate(model: Any, draws: Any, seed: int | None) -> dict[Any, tuple[Any, Any]]:
-    """Each observed variable's data, and replicates of them along a new first axis."""
-    import pymc as pm
-    from pytensor.graph.replace import graph_replace
+def replicate(model: Any, draws: Any, random_seed: int | None = 0) -> dict[str, tuple[Any, Any]]:
+    """By name, each observed variable's data, and replicates of them along a new first axis.
 
-    from closedform.verdict.quantities import INTERPRETED, observed_values, read_quantities
-
+    Each replicate is simulated at one of the posterior `draws`. Raises `ValueError` if PyMC
+    cannot simulate the data.
+    """
+    model = intended_model(model)
     data = observed_values(model)
     values = {each.name: each.values for each in read_quantities(model, draws)}
     unknowns = [variable for variable in model.free_RVs if variable.name in values]
@@ -90,19 +88,24 @@ def _replicate(model: Any, draws: Any, seed: int | None) -> dict[Any, tuple[Any,
         model.observed_RVs, dict(zip(unknowns, inputs, strict=True)), strict=False
     )
     simulate = pm.compile(
-        inputs, outputs, mode=INTERPRETED, random_seed=seed, on_unused_input="ignore"
+        inputs, outputs, mode=INTERPRETED, random_seed=random_seed, on_unused_input="ignore"
     )
     size = max(sum(np.size(each) for each in data), 1)
     count = int(np.clip(MOST_SIMULATED // size, 20, 2000 if size <= MOST_POINTS else 400))
     chains, length = next(iter(values.values())).shape[:2] if values else (1, 1)
-    generator = np.random.default_rng(seed)
+    generator = np.random.default_rng(random_seed)
     picks = zip(*generator.integers([chains, length], size=(count, 2)).T, strict=True)
-    replicates = [
-        simulate(*(np.asarray(values[each.name][pick], dtype=each.dtype) for each in unknowns))
-        for pick in picks
-    ]
+    try:
+        replicates = [
+            simulate(*(np.asarray(values[each.name][pick], dtype=each.dtype) for each in unknowns))
+            for pick in picks
+        ]
+    except NotImplementedError as error:
+        raise ValueError(
+            "PyMC cannot simulate this model's data, so they cannot be checked."
+        ) from error
     return {
-        variable: (np.asarray(observed, dtype=float), np.array(simulated, dtype=float))
+        variable.name: (np.asarray(observed, dtype=float), np.array(simulated, dtype=float))
         for variable, observed, *simulated in zip(
             model.observed_RVs, data, *replicates, strict=True
         )

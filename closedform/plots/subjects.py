@@ -18,10 +18,13 @@ class Subject:
     exact: Any = None
     prior: Any = None
     claims: dict[tuple[int, ...], Any] = field(default_factory=dict)
+    # The elements of which only the mean is claimed.
+    claimed_means: dict[tuple[int, ...], float] = field(default_factory=dict)
     # Values below this have underflowed, and are left out of view.
     floor: float = -np.inf
 
     def element(self, position: int) -> "Subject":
+        """The subject of the element at this flat position."""
         if not self.shape:
             return self
         index: Any = tuple(map(int, np.unravel_index(position, self.shape)))
@@ -34,11 +37,12 @@ class Subject:
             None if self.exact is None else self.exact[index],
             None if self.prior is None else self.prior[index],
             {(): self.claims[index]} if index in self.claims else {},
+            {(): self.claimed_means[index]} if index in self.claimed_means else {},
         )
 
     def legible(self) -> "Subject":
         """A continuous scalar as it is, or its logarithm if it is a spike at zero."""
-        if self.exact is not None and getattr(self.exact, "exact", False):
+        if self.exact is not None and self.exact.exact:
             least, middle, high = self.exact.ppf(np.array([0, 0.5, 0.95]))
         elif self.draws is not None and self.exact is None:
             least, middle, high = np.quantile(self.draws.astype(float), [0, 0.5, 0.95])
@@ -53,10 +57,12 @@ class Subject:
             exact=self.exact and _Logarithm(self.exact),
             prior=self.prior and _Logarithm(self.prior),
             claims={index: _Logarithm(claim) for index, claim in self.claims.items()},
+            claimed_means={i: np.log10(x) for i, x in self.claimed_means.items() if x > 0},
             floor=np.log10(_SMALLEST) + 1,
         )
 
 
+# Draws that underflowed to zero are drawn here, just out of view.
 _SMALLEST = np.float64(1e-300)
 
 

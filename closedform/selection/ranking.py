@@ -1,22 +1,22 @@
 """The evidence for a model, and the ranking of models by it."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-from pytensor.graph.traversal import ancestors
 from scipy.special import softmax
 
-import closedform as cf
+from closedform.engine.posterior import exact
+from closedform.errors import AuditFailed, ImpossibleData, InvalidModel, NoClosedForm
+from closedform.graph.guard import improper_priors, outside_change
+from closedform.graph.reader import require_valid_shapes
+from closedform.sampling.intended import intended_model
 from closedform.sampling.mixtures import mixture_evidence
 from closedform.sampling.relabel.labels import exchangeable
 from closedform.selection import smc
-from closedform.verdict.quantities import observed_values
-
-IMPROPER = ("FlatRV", "HalfFlatRV", "ICARRV")
+from closedform.selection.observations import require_same_data
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,8 +41,11 @@ class Evidence:
         return self.log
 
     def __repr__(self) -> str:
-        error = f" +/- {self.error:.2g}" if self.error else ""
-        return f"log evidence {self.log:.6f}{error} ({self.method})"
+        if not self.error:
+            return f"log evidence {self.log:.6f} ({self.method})"
+        # The digits end with the first that the error makes uncertain.
+        decimals = int(np.clip(-np.floor(np.log10(self.error)), 0, 6))
+        return f"log evidence {self.log:.{decimals}f} +/- {self.error:.1g} ({self.method})"
 
 
 def evidence(
@@ -63,41 +66,41 @@ def evidence(
     Raises
     ------
     ValueError
-        If a prior is improper, which leaves the evidence undefined.
+        If a prior is improper or cut by a transform, which leaves the evidence undefined, or if
+        an estimate is too rough for its error to be trusted.
     """
     if method not in ("auto", "exact", "smc"):
         raise ValueError(f"method must be 'auto', 'exact' or 'smc', not {method!r}.")
     if model is not None and not isinstance(model, pm.Model):
         raise TypeError(f"evidence takes a pm.Model, not {type(model).__name__}.")
     model = pm.modelcontext(model)
-    for variable in model.free_RVs:
-        # Also inside a distribution, such as a random walk's start.
-        inner = ancestors([variable], blockers=set(model.basic_RVs) - {variable})
-        if any(each.owner and type(each.owner.op).__name__ in IMPROPER for each in inner):
-            raise ValueError(
-                f"The prior of {variable.name!r} is improper, so the evidence is undefined. "
-                "Give it a proper prior."
-            )
+    require_valid_shapes(model)
+    if improper := improper_priors(model):
+        raise ValueError(
+            f"The prior of {improper[0]!r} is improper, so the evidence is undefined. "
+            "Give it a proper prior."
+        )
+    if method != "exact" and (change := outside_change(model)):
+        raise ValueError("{}, so the evidence would be wrong. {}.".format(*change))
     if method == "smc" and model.free_RVs:
         return _by_smc(model, random_seed)
     try:
-        posterior = cf.exact(model)
-    except cf.ImpossibleData:
+        posterior = exact(model)
+    except ImpossibleData:
         return Evidence(-np.inf, 0.0, "the data are impossible")
-    except cf.NoClosedForm:
-        if method == "exact":
+    except NoClosedForm as refusal:
+        if method == "exact" or isinstance(refusal, AuditFailed | InvalidModel):
             raise
-        if not model.free_RVs:
-            return Evidence(float(model.compile_logp()({})), 0.0, "no parameters")
-        # SMC's particles can lose some of a mixture's K! equal peaks.
-        if not model.discrete_value_vars and exchangeable(model):
-            smc.require_normalised(model)
-            log, error = mixture_evidence(model, random_seed=random_seed)
-            return Evidence(float(log), float(error), "bridge sampling over all labellings")
-        return _by_smc(model, random_seed)
-    if posterior.log_evidence is None:
-        raise ValueError("A prior is improper, so the evidence is undefined. Use a proper one.")
-    return Evidence(float(posterior.log_evidence), float(posterior.error), posterior.method)
+    else:
+        assert posterior.log_evidence is not None
+        return Evidence(float(posterior.log_evidence), float(posterior.error), posterior.method)
+    if not model.free_RVs:
+        return Evidence(float(intended_model(model).compile_logp()({})), 0.0, "no parameters")
+    # SMC's particles can lose some of a mixture's K! equal peaks.
+    if not model.discrete_value_vars and exchangeable(model):
+        log, error = mixture_evidence(model, random_seed=random_seed)
+        return Evidence(float(log), float(error), "bridge sampling over all labellings")
+    return _by_smc(model, random_seed)
 
 
 def rank(
@@ -134,19 +137,21 @@ def rank(
             raise TypeError(f"{name!r} must be a pm.Model, not {type(model).__name__}.")
     weights = _prior_weights(list(models), prior)
     if check_data:
-        _require_same_data(models)
+        require_same_data(models)
     seeds = np.random.default_rng(random_seed).integers(2**32, size=len(models))
     results = []
     for (name, model), seed in zip(models.items(), seeds, strict=True):
         try:
             results.append(evidence(model, random_seed=int(seed)))
+        except NoClosedForm as error:
+            raise type(error)(f"Model {name!r}: {error.reason}", error.advice) from error
         except ValueError as error:
             raise ValueError(f"Model {name!r}: {error}") from error
     logs = np.array([each.log for each in results])
     with np.errstate(divide="ignore"):
         joint = logs + np.log(weights)
     if np.all(joint == -np.inf):
-        raise cf.ImpossibleData("The data are impossible under every one of the models.")
+        raise ImpossibleData("The data are impossible under every one of the models.")
     table = pd.DataFrame(
         {
             "log_evidence": logs,
@@ -169,43 +174,6 @@ def _prior_weights(names: list[str], prior: Mapping[str, float] | None) -> np.nd
     if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
         raise ValueError("The weights in prior must be finite, at least 0, and not all 0.")
     return weights
-
-
-def _require_same_data(models: Mapping[str, pm.Model]) -> None:
-    """Evidences compare only as probabilities of one event. Names and grouping may differ."""
-    data, discrete = {}, {}
-    for name, model in models.items():
-        values = observed_values(model)
-        data[name] = np.sort(np.concatenate([[], *map(np.ravel, values)]))
-        discrete[name] = sum(
-            value.size
-            for variable, value in zip(model.observed_RVs, values, strict=True)
-            if np.dtype(variable.dtype).kind != "f"
-        )
-        if model.potentials:
-            warnings.warn(
-                f"Model {name!r} has a Potential. It counts as part of the likelihood, and rank "
-                "cannot see which data it holds.",
-                stacklevel=3,
-            )
-        elif not values:
-            raise ValueError(f"Model {name!r} observes no data, so there is nothing to rank it by.")
-    first, *others = [name for name in models if not models[name].potentials] or [""]
-    for name in others:
-        sizes = len(data[first]), len(data[name])
-        if sizes[0] != sizes[1] or not np.allclose(data[first], data[name], rtol=1e-14, atol=0):
-            how = "the values differ" if sizes[0] == sizes[1] else "{} and {} values".format(*sizes)
-            raise ValueError(
-                f"Models {first!r} and {name!r} do not observe the same data ({how}), so their "
-                "evidences cannot be compared. A count and the sequence behind it are different "
-                "data, as are values and their logarithms."
-            )
-        if discrete[first] != discrete[name]:
-            warnings.warn(
-                f"Of {first!r} and {name!r}, one gives the data a probability and the other a "
-                "density. They compare only if the density is nearly flat over a step of 1.",
-                stacklevel=3,
-            )
 
 
 def _by_smc(model: pm.Model, random_seed: int | None) -> Evidence:

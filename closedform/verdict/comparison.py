@@ -1,25 +1,26 @@
 """The result of `compare`, and how it prints."""
 
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 
 from closedform.errors import NoClosedForm
 from closedform.verdict import tables
 from closedform.verdict.claims.reading import ElementClaim
+from closedform.verdict.display import WIDTH, TextTable, display_rows
+from closedform.verdict.judgement import Judgement
 from closedform.verdict.quantities import Quantity
 from closedform.verdict.statistics import Finding
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-WIDTH = 96
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -28,38 +29,71 @@ class Comparison:
 
     Attributes
     ----------
-    verdict : str
-        "agree", "disagree", "inconclusive" or "unchecked".
-    reason : str
-        The verdict explained in a sentence or two.
+    on_draws, on_claim : Judgement or None
+        The verdict on the sampler's draws and that on the claim, where there are such.
     posterior : Posterior or None
         The exact posterior, if there is one.
     refusal : NoClosedForm or None
-        Why there is none.
+        Why there is none, if it was looked for.
     draws : xarray.DataTree or None
         None if a claim could be checked without sampling.
+    claims : list
+        One for each element claimed, with its variable's ``name``, its ``index``, its ``label``,
+        and ``is_number`` where only its mean is claimed.
     diagnostics : Diagnostics or None
         The worst R-hat and ESS, and the share of divergent draws.
     detectable_shift : float or None
         The smallest shift, in posterior sds, that the tests would catch 99 times in 100.
     """
 
-    verdict: str
-    reason: str
     model: Any
     posterior: Any
     refusal: NoClosedForm | None
     draws: Any
     quantities: list[Quantity]
     claims: list[ElementClaim]
+    on_draws: Judgement | None = None
+    on_claim: Judgement | None = None
     diagnostics: Any = None
     findings: list[Finding] = field(default_factory=list)
     detectable_shift: float | None = None
 
+    @property
+    def verdict(self) -> str:
+        """One of "agree", "disagree", "inconclusive" and "unchecked".
+
+        It is about the claim if there is one, and else about the draws.
+        """
+        return self._judgements[-1][1].verdict
+
+    @property
+    def reason(self) -> str:
+        """The verdict explained in a few sentences."""
+        return self._judgements[-1][1].reason
+
     @cached_property
     def table(self) -> pd.DataFrame:
-        """ArviZ's summary, one row per element, beside the exact and the claimed values."""
-        return tables.summarise(self.quantities, self.claims, self.findings, self.posterior)
+        """ArviZ's summary of the draws, one row per element, beside the exact and claimed values.
+
+        The columns whose names begin with ``exact_`` hold the exact posterior's mean, sd and
+        interval, and their ``exact_source``: "closed form", "numerical" or "draws".
+        """
+        return tables.public(self._rows)
+
+    def display(self, names: Iterable[str] | None = None) -> TextTable:
+        """The table as a reader wants it: rounded, cut to length and with notes.
+
+        `names` are the variables to show; by default all.
+        """
+        return display_rows(self._rows, self.posterior, names)
+
+    def text(self, names: Iterable[str] | None = None) -> str:
+        """What printing shows, with only these variables in the table."""
+        verdicts = [
+            textwrap.fill(f"{heading}: {each.verdict}. {each.reason}", WIDTH)
+            for heading, each in self._judgements
+        ]
+        return "\n".join([str(self.display(names)), "", *self._sources(), *verdicts])
 
     def plot(self, names: str | Sequence[str] | None = None) -> "Figure":
         """Draw the prior, the likelihood, the draws, the exact posterior and any claim.
@@ -70,23 +104,43 @@ class Comparison:
             Variables or single elements, such as ``"theta[0]"``. By default the claimed
             variables, or else all.
         """
+        # The library's one import from a higher layer, so that a result can draw itself.
         from closedform.plots.posteriors import plot_comparison
 
         return plot_comparison(self, names)
 
     def __repr__(self) -> str:
-        shown, note = tables.for_display(self.table)
-        verdict = textwrap.fill(f"Verdict: {self.verdict}. {self.reason}", WIDTH)
-        return "\n".join([shown.to_string(), *note, "", *self._sources(), verdict])
+        return self.text()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A PyMC model holds local functions, which only cloudpickle can store.
+        values = [getattr(self, each.name) for each in fields(self)]
+        return _restore, (cloudpickle.dumps(values),)
 
     def _repr_html_(self) -> str:
-        shown, note = tables.for_display(self.table)
-        lines = "<br>".join(escape(line) for line in (*note, *self._sources()))
+        cells, notes = self.display()
+        lines = "<br>".join(escape(line) for line in (*notes, *self._sources()))
+        verdicts = "".join(
+            f"<p><strong>{heading}: {each.verdict}.</strong> {escape(each.reason)}</p>"
+            for heading, each in self._judgements
+        )
         # The classes keep MathJax from reading a name between dollar signs as a formula.
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore">{shown.to_html(escape=True)}<p>{lines}</p>'
-            f"<p><strong>Verdict: {self.verdict}.</strong> {escape(self.reason)}</p></div>"
+            f'<div class="tex2jax_ignore mathjax_ignore">{cells.to_html(escape=True)}'
+            f"<p>{lines}</p>{verdicts}</div>"
         )
+
+    @cached_property
+    def _rows(self) -> pd.DataFrame:
+        return tables.summarise(
+            self.model, self.quantities, self.claims, self.findings, self.posterior
+        )
+
+    @property
+    def _judgements(self) -> list[tuple[str, Judgement]]:
+        """Each judgement under its heading, with the one that decides the verdict last."""
+        present = [each for each in (self.on_draws, self.on_claim) if each is not None]
+        return list(zip(["Sampler", "Verdict"][-len(present) :], present, strict=True))
 
     def _sources(self) -> list[str]:
         lines = []
@@ -102,3 +156,7 @@ class Comparison:
             parts.append(f"{100 * health.divergent_share:.2g}% divergent")
             lines.append(f"Draws: {', '.join(parts)}")
         return lines
+
+
+def _restore(pickled: bytes) -> Comparison:
+    return Comparison(*cloudpickle.loads(pickled))

@@ -1,20 +1,24 @@
 """`compare`: gather the exact answer and the draws, and reach a verdict."""
 
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import pymc as pm
 import xarray as xr
 
-import closedform as cf
-from closedform.verdict.claims.judging import hold_claims, mark_claims
+from closedform import sampling
+from closedform.engine import posterior as engine
+from closedform.errors import AuditFailed, InvalidModel, NoClosedForm
+from closedform.graph.reader import require_valid_shapes
+from closedform.verdict.claims.judging import judge_claims
 from closedform.verdict.claims.reading import Claims, read_claims
 from closedform.verdict.comparison import Comparison
+from closedform.verdict.draws import judge_draws
 from closedform.verdict.quantities import Quantity, read_quantities
-from closedform.verdict.sampled import diagnose_draws, judge_draws
+from closedform.verdict.reference import Reference
+from closedform.verdict.statistics import detectable_shift
 
-# Enough to catch a shift of 0.2 sd.
+# Enough to catch a shift of 0.2 sd, or the lack of 1% of the mass.
 OWN_ESS = 1500
 
 
@@ -23,6 +27,8 @@ def compare(
     draws: xr.DataTree | None = None,
     *,
     claim: dict[str, Any] | None = None,
+    exact: bool | engine.Posterior = True,
+    always_sample: bool = False,
     random_seed: int | None = None,
     progressbar: bool | None = None,
 ) -> Comparison:
@@ -37,8 +43,14 @@ def compare(
         something to test.
     claim : dict, optional
         Your answer, by variable or element: ``{"p": scipy.stats.beta(5, 9)}``. A discrete one
-        may be a dict of probabilities by state. The verdict is then about the claim, which is
-        held against the exact posterior where there is one, and else against the draws.
+        may be a dict of probabilities by state, and a number claims the posterior mean, to the
+        digits given. The verdict is then about the claim, which is held against the exact
+        posterior where there is one, and else against the draws.
+    exact : bool or Posterior
+        False does not look for the exact posterior. One that `exact` has already given for this
+        model saves solving it again. Either way it is audited against PyMC's own density.
+    always_sample : bool
+        Whether to sample also where the claim can be marked without.
     random_seed : int, optional
         Seeds the sampler.
     progressbar : bool, optional
@@ -49,49 +61,73 @@ def compare(
     Comparison
         Its ``verdict`` is "agree", "disagree", "inconclusive" (the chains are unhealthy) or
         "unchecked" (they are healthy, but there is nothing to hold them against).
+
+    Raises
+    ------
+    InvalidClaim
+        If the claim cannot be read.
+    InvalidModel
+        If PyMC rejects the model.
+    AuditFailed
+        If the exact answer contradicts PyMC's own density, which is a bug in this library.
     """
     if model is not None and not isinstance(model, pm.Model):
         raise TypeError(f"compare takes the pm.Model first, not {type(model).__name__}.")
     model = pm.modelcontext(model)
     if not model.free_RVs:
         raise ValueError("The model has no unknowns to compare. cf.evidence gives its evidence.")
+    require_valid_shapes(model)
     claims = read_claims(model, claim) if claim is not None else Claims()
     quantities = read_quantities(model, draws) if draws is not None else []
-    try:
-        posterior, refusal = cf.exact(model), None
-    except cf.NoClosedForm as error:
-        posterior, refusal = None, error
-    marginal = cache(lambda name: _exact_marginal(posterior, name))
-    direct = [each for each in claims.elements if marginal(each.name) is not None]
-    needs_draws = claim is None or len(direct) < len(claims.elements)
-    if draws is None and needs_draws:
+    posterior, refusal = _solve(model, exact)
+    reference = Reference(model, posterior)
+    if draws is None and (always_sample or not _can_be_marked(claims, reference)):
         # With nothing to test, longer chains would only take longer.
-        length = {"min_ess": OWN_ESS} if posterior is not None or claim is not None else {}
-        draws = cf.sample(model, random_seed=random_seed, progressbar=progressbar, **length)
+        min_ess = OWN_ESS if posterior is not None or claim is not None else None
+        draws = sampling.sample(
+            model, random_seed=random_seed, progressbar=progressbar, min_ess=min_ess
+        )
         quantities = read_quantities(model, draws)
-    quantities = [_referred(each, marginal(each.name)) for each in quantities]
-    result = Comparison("", "", model, posterior, refusal, draws, quantities, claims.elements)
-    if claim is None:
-        return judge_draws(result)
-    marked = mark_claims(result, direct, claims, marginal) if direct else None
-    if marked and (marked.verdict == "disagree" or not needs_draws):
-        return replace(marked, diagnostics=diagnose_draws(result) if quantities else None)
-    rest = [each for each in claims.elements if marginal(each.name) is None]
-    tested = hold_claims(result, rest, claims)
-    if marked and tested.verdict == "agree":
-        return replace(tested, reason=f"{marked.reason} {tested.reason}")
-    return tested
+    quantities = [_referred(each, reference.marginal(each.name)) for each in quantities]
+    result = Comparison(model, posterior, refusal, draws, quantities, claims.elements)
+    if draws is not None:
+        result = judge_draws(result, reference)
+    if claim is not None:
+        on_claim, findings = judge_claims(claims, reference, quantities, result.on_draws)
+        result = replace(result, on_claim=on_claim)
+        if findings and not result.findings:
+            result = replace(result, findings=findings, detectable_shift=detectable_shift(findings))
+    return result
 
 
-def _exact_marginal(posterior: Any, name: str) -> Any:
-    """A variable's marginal if it is exact, and not itself estimated from draws."""
-    if posterior is None:
-        return None
+def _solve(model: pm.Model, exact: Any) -> tuple[engine.Posterior | None, NoClosedForm | None]:
+    """The exact posterior, or why there is none; neither if it is not wanted."""
+    if isinstance(exact, engine.Posterior):
+        if set(exact.variables) != {variable.name for variable in model.free_RVs}:
+            raise ValueError("The posterior given as exact= has other unknowns than the model.")
+        try:
+            exact.audit(model)
+        except AuditFailed:
+            # If the model's own posterior passes, the fault is not the library's.
+            _solve(model, True)
+            raise ValueError("The posterior given as exact= is not this model's.") from None
+        return exact, None
+    if not isinstance(exact, bool):
+        raise TypeError(f"exact must be True, False or a Posterior, not {type(exact).__name__}.")
     try:
-        marginal = posterior[name]
-    except (KeyError, cf.NoClosedForm):
-        return None
-    return marginal if marginal.exact else None
+        return (engine.exact(model, audit=True) if exact else None), None
+    except (AuditFailed, InvalidModel):
+        raise
+    except NoClosedForm as refusal:
+        return None, refusal
+
+
+def _can_be_marked(claims: Claims, reference: Reference) -> bool:
+    """Whether there are claims, and the exact posterior alone can settle them all."""
+    names = {each.name for each in claims.elements}
+    return bool(names) and all(
+        reference.marginal(name) is not None or name in reference.draws for name in names
+    )
 
 
 def _referred(quantity: Quantity, marginal: Any) -> Quantity:

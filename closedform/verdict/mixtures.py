@@ -8,77 +8,47 @@ import numpy as np
 import pymc as pm
 from pytensor.graph.traversal import ancestors
 
-from closedform.verdict.quantities import Quantity, axis_labels, element_labels
+from closedform.engine.marginals.table import Empirical
+from closedform.graph.labels import element_labels
+from closedform.verdict.quantities import Quantity, model_axes
+from closedform.verdict.reference import Reference
 
-EXACT_DRAWS = 40_000
-
-
-class Sampled:
-    """A distribution known through independent draws, whose noise the tests allow for."""
-
-    discrete = False
-
-    def __init__(self, draws: np.ndarray) -> None:
-        self.draws = np.sort(draws, axis=0)
-        self.sample_size = len(draws)
-        self.shape = draws.shape[1:]
-
-    def __getitem__(self, index: Any) -> "Sampled":
-        return Sampled(self.draws[(slice(None), *index)])
-
-    def mean(self) -> np.ndarray:
-        return self.draws.mean(axis=0)
-
-    def std(self) -> np.ndarray:
-        return self.draws.std(axis=0)
-
-    def support(self) -> tuple[float, float]:
-        return -np.inf, np.inf
-
-    def ppf(self, probability: Any) -> np.ndarray:
-        return np.quantile(self.draws, probability, axis=0)
-
-    def cdf(self, points: np.ndarray) -> np.ndarray:
-        columns = zip(
-            self.draws.reshape(self.sample_size, -1).T,
-            points.reshape(len(points), -1).T,
-            strict=True,
-        )
-        counts = [np.searchsorted(draws, at, side="right") for draws, at in columns]
-        return np.transpose(counts).reshape(points.shape) / self.sample_size
+# Exchangeable components have one marginal. These CDFs are compared, to within a quadrature's error.
+PROBABILITIES, TOLERANCE = np.array([0.2, 0.5, 0.8]), 5e-3
 
 
 def ignoring_labels(
     model: pm.Model,
     quantities: list[Quantity],
     axes: Mapping[str, int | None],
-    posterior: Any,
-    generator: np.random.Generator,
+    reference: Reference,
 ) -> list[Quantity]:
     """Sort the components' values, and set aside whatever else depends on their labels.
 
     The exact posterior covers every labelling, and a chain rightly keeps to one. Sorted values
-    are the same under all of them, and are held against sorted independent exact draws.
+    are the same under all of them, and are held against sorted independent exact draws. `axes`
+    is what `exchangeable` returns. The sampler relies on that too, so where the exact marginals
+    contradict it, the quantities are left as they are.
     """
-    exact = {}
-    if posterior is not None:
-        exact = posterior.draw(EXACT_DRAWS, random_seed=int(generator.integers(2**32)))["posterior"]
+    if not all(_is_symmetric(each, axes.get(each.name)) for each in quantities):
+        return quantities
 
     def in_order(name: str, parts: list[Quantity], positions: list[Any], axis: int) -> Quantity:
         def joined(arrays: list[np.ndarray]) -> np.ndarray:
             return np.sort(np.stack(arrays, 2) if len(parts) > 1 else arrays[0], axis=axis + 2)
 
-        reference = None
-        if all(part.name in exact for part in parts):
-            reference = Sampled(joined([exact[part.name].values for part in parts])[0])
         values = joined([part.values for part in parts])
-        return Quantity(name, element_labels(name, positions), values, False, reference)
+        result = Quantity(name, element_labels(name, positions), values, False, free=parts[0].free)
+        if not reference.draws:
+            return result
+        exact = joined([reference.draws[part.name][None] for part in parts])[0]
+        return replace(result, reference=Empirical(exact.astype(float)), exact_draws=exact)
 
     components = {model[name] for name in axes}
     kept = []
     for each in quantities:
         if (axis := axes.get(each.name)) is not None:
-            positions = axis_labels(model, each.name, each.shape)
+            positions = model_axes(model, each.name, each.shape)
             positions[axis] = range(each.shape[axis])
             kept.append(in_order(f"sorted {each.name}", [each], positions, axis % len(each.shape)))
         elif components.isdisjoint(ancestors([model[each.name]])):
@@ -92,16 +62,31 @@ def ignoring_labels(
     return kept
 
 
+def _is_symmetric(quantity: Quantity, axis: int | None) -> bool:
+    """False if the exact marginals differ along the axis that should run over the components."""
+    if axis is None or quantity.reference is None:
+        return True
+    centres = np.broadcast_to(quantity.reference.mean(), quantity.shape)
+    first = np.nan_to_num(centres.take([0], axis), posinf=0, neginf=0)
+    below = quantity.reference.cdf(np.broadcast_to(first, quantity.shape))
+    return bool(np.ptp(below, axis=axis).max() <= TOLERANCE)
+
+
 def _alike(quantities: list[Quantity]) -> list[list[Quantity]]:
-    """Components written as separate scalars, such as mu0 and mu1, share their exact marginal."""
+    """Group components that are written as separate scalars, such as mu0 and mu1.
+
+    Variables that swap with each other have one marginal, so they always share a group. Others
+    may join it by chance, which does no harm: its sorted values still ignore the labels.
+    """
     groups: list[list[Quantity]] = []
-    points = np.array([0.2, 0.8])
     for each in quantities:
         if each.reference is None or each.discrete or each.shape:
             continue
-        quantiles = each.reference.ppf(points)
+        quantiles = each.reference.ppf(PROBABILITIES)
+        own = each.reference.cdf(quantiles)
         for group in groups:
-            if np.allclose(group[0].reference.cdf(quantiles), points, atol=1e-4):
+            same = np.allclose(group[0].reference.cdf(quantiles), own, rtol=0, atol=TOLERANCE)
+            if same and group[0].free == each.free:
                 group.append(each)
                 break
         else:

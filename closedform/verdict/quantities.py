@@ -2,19 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
-from pytensor.compile.mode import Mode
+
+from closedform.graph.labels import axis_labels, element_labels
+from closedform.selection.observations import INTERPRETED
 
 # ArviZ cannot split a shorter chain for R-hat and ESS.
 FEWEST_DRAWS = 4
-# For small graphs, where compiling would cost more than all the rest.
-INTERPRETED = Mode(linker="py", optimizer="fast_compile")
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,9 @@ class Quantity:
     """The draws of one variable, with the distribution that they should follow if it is known.
 
     `values` has the axes (chain, draw, *shape), and `labels` names its elements in C order.
-    One that `needs_labels` changes when a mixture's components swap, so it is only shown.
+    It is `free` if it is an unknown and not a Deterministic. One that `needs_labels` changes when
+    a mixture's components swap, so it is only shown. One that is not a variable of the model,
+    such as sorted components, carries its own `exact_draws`.
     """
 
     name: str
@@ -30,10 +31,13 @@ class Quantity:
     values: np.ndarray
     discrete: bool
     reference: Any = None
+    free: bool = True
     needs_labels: bool = False
+    exact_draws: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of one draw."""
         return self.values.shape[2:]
 
     @property
@@ -42,21 +46,9 @@ class Quantity:
         return np.moveaxis(self.values.reshape(*self.values.shape[:2], -1), -1, 0)
 
 
-def axis_labels(model: pm.Model, name: str, shape: tuple[int, ...]) -> list[Any]:
+def model_axes(model: pm.Model, name: str, shape: tuple[int, ...]) -> list[Any]:
     """The model's coordinates along each axis of a variable, or else the positions."""
-    dims = model.named_vars_to_dims.get(name) or [None] * len(shape)
-    coordinates = [model.coords.get(dim) for dim in dims]
-    return [
-        labels if labels is not None and len(labels) == length else range(length)
-        for labels, length in zip(coordinates, shape, strict=True)
-    ]
-
-
-def element_labels(name: str, axes: list[Any]) -> list[str]:
-    """Name each element as ArviZ does: `p`, `theta[Bush]`, `means[0, 1]`."""
-    if not axes:
-        return [name]
-    return [f"{name}[{', '.join(map(str, position))}]" for position in product(*axes)]
+    return axis_labels(model.named_vars_to_dims.get(name), model.coords, shape)
 
 
 def posterior_group(draws: Any) -> xr.Dataset:
@@ -94,9 +86,10 @@ def read_quantities(model: pm.Model, draws: Any) -> list[Quantity]:
     for variable in variables:
         name, shape = variable.name, shapes[variable.name]
         values = _aligned(model, name, group[name], shape)
-        labels = element_labels(name, axis_labels(model, name, shape))
+        labels = element_labels(name, model_axes(model, name, shape))
         if labels:
-            quantities.append(Quantity(name, labels, values, np.dtype(variable.dtype).kind != "f"))
+            discrete, free = np.dtype(variable.dtype).kind != "f", variable in model.free_RVs
+            quantities.append(Quantity(name, labels, values, discrete, free=free))
     return quantities
 
 
@@ -110,14 +103,6 @@ def as_tree(quantities: list[Quantity]) -> xr.DataTree:
         for quantity in quantities
     }
     return xr.DataTree.from_dict({"posterior": xr.Dataset(arrays)})
-
-
-def observed_values(model: pm.Model) -> list[np.ndarray]:
-    """The data of each observed variable."""
-    values = [model.rvs_to_values[variable] for variable in model.observed_RVs]
-    return (
-        [np.asarray(each) for each in pm.compile([], values, mode=INTERPRETED)()] if values else []
-    )
 
 
 def variable_shapes(variables: list[Any]) -> Mapping[str, tuple[int, ...]]:

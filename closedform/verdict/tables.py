@@ -1,101 +1,102 @@
-"""The table of a comparison: in full, and cut and rounded for display."""
+"""The numbers of a comparison, in a table with one row for each element."""
 
-import warnings
 from typing import Any
 
 import arviz as az
 import numpy as np
 import pandas as pd
+import pymc as pm
 
 from closedform.verdict.claims.reading import ElementClaim
 from closedform.verdict.quantities import Quantity, as_tree
-from closedform.verdict.statistics import LEVEL, Finding
+from closedform.verdict.reference import unless_refused
+from closedform.verdict.statistics import Finding
 
-MOST_ROWS = 24
+# ArviZ's default interval, with equal tails.
+INTERVAL = 0.89
 LEADING = ["mean", "exact_mean", "claim_mean", "sd", "exact_sd", "claim_sd"]
-SHOWN = [*LEADING, "eti89_lb", "eti89_ub", "ess_bulk", "ess_tail", "r_hat"]
+# What only the display needs: the row's variable, whether that is an unknown and whether it is
+# discrete, the exact numbers' error in sds, and a number claimed, as it was written.
+FOR_DISPLAY = ["variable", "free", "discrete", "exact_error", "claim_text"]
 
 
 def summarise(
-    quantities: list[Quantity], claims: list[ElementClaim], findings: list[Finding], posterior: Any
+    model: pm.Model,
+    quantities: list[Quantity],
+    claims: list[ElementClaim],
+    findings: list[Finding],
+    posterior: Any,
 ) -> pd.DataFrame:
     """One row per element. `p_value` is the worst test's, times the number of all the tests."""
-    parts = [_summary(quantity) for quantity in quantities]
-    table = pd.concat(parts) if parts else pd.DataFrame(index=[each.label for each in claims])
+    parts = [_drawn_rows(quantity) for quantity in quantities]
+    keys = [(each.name, index) for each in quantities for index in np.ndindex(each.shape)]
+    by_key = {(each.name, each.index): each for each in claims}
+    free = {variable.name for variable in model.free_RVs}
+    drawn = {each.name for each in quantities}
+    for name in dict.fromkeys(each.name for each in claims if each.name not in drawn):
+        own = [each for each in by_key.values() if each.name == name]
+        rows = pd.DataFrame({"variable": name, "free": name in free}, [x.label for x in own])
+        if posterior is not None and (marginal := _marginal(posterior, name)) is not None:
+            positions = np.arange(marginal.size).reshape(marginal.shape)
+            picked = marginal.take(np.array([positions[each.index] for each in own]))
+            rows = rows.assign(**exact_columns(picked))
+        parts.append(rows)
+        keys += [(name, each.index) for each in own]
+    table = pd.concat(parts)
     if claims:
-        rows = {(each.name, each.index): each for each in claims}
-        keys = [(each.name, index) for each in quantities for index in np.ndindex(each.shape)]
-        claimed = [rows.get(key) for key in keys] if parts else list(claims)
-        for column, moment in (("mean", "mean"), ("sd", "std")):
-            table[f"claim_{column}"] = [
-                float(getattr(each.claimed, moment)()) if each else np.nan for each in claimed
-            ]
-            if not parts:
-                exact = {
-                    name: np.asarray(getattr(posterior[name], moment)())
-                    for name in {each.name for each in claims}
-                }
-                table[f"exact_{column}"] = [float(exact[each.name][each.index]) for each in claims]
+        claimed = [by_key[key].claimed if key in by_key else None for key in keys]
+        table["claim_mean"] = [np.nan if x is None else float(x.mean()) for x in claimed]
+        table["claim_sd"] = [np.nan if x is None else float(x.std()) for x in claimed]
+        table["claim_text"] = [None if x is None else getattr(x, "text", "") for x in claimed]
     if findings:
         tests = sum(finding.tests for finding in findings)
         adjusted = {finding.label: min(1.0, tests * finding.p_value) for finding in findings}
         table["p_value"] = [adjusted.get(label, np.nan) for label in table.index]
-    leading = [column for column in LEADING if column in table]
-    return table[leading + [column for column in table if column not in leading]]
-
-
-def for_display(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The main columns as text, for the rows that fit, and a note on the rows left out."""
-    note = []
-    if len(table) > MOST_ROWS:
-        note = [f"({MOST_ROWS} of {len(table):,} rows; .table has them all)"]
-        table = table.iloc[np.sort(_priority(table)[:MOST_ROWS])]
-    columns = [column for column in SHOWN if column in table and table[column].notna().any()]
-    rows = [_formatted(row[columns]) for _, row in table.iterrows()]
-    return pd.DataFrame(rows, index=table.index, columns=columns), note
-
-
-def _summary(quantity: Quantity) -> pd.DataFrame:
-    # Constant draws have no R-hat; the verdict says what that means.
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        summary = az.summary(as_tree([quantity]), ci_prob=0.89, ci_kind="eti", round_to="none")
-    table = pd.DataFrame(summary.to_numpy(dtype=float), quantity.labels, summary.columns)
-    if quantity.reference is not None:
-        table["exact_mean"] = np.broadcast_to(quantity.reference.mean(), quantity.shape).ravel()
-        table["exact_sd"] = np.broadcast_to(quantity.reference.std(), quantity.shape).ravel()
     return table
 
 
-def _priority(table: pd.DataFrame) -> np.ndarray:
-    """Row numbers: a few that failed or were claimed, then the first rows of every variable."""
-    names = table.index.str.split("[").str[0]
-    place = pd.Series(0, index=names).groupby(level=0).cumcount().to_numpy().copy()
-    if "claim_mean" in table:
-        place[table["claim_mean"].isna().to_numpy()] += len(table)
-    if "p_value" in table:
-        p_values = table["p_value"].to_numpy()
-        worst = np.argsort(p_values)[: MOST_ROWS // 2]
-        place[worst[p_values[worst] < LEVEL]] = -1
-    return np.argsort(place, kind="stable")
+def public(table: pd.DataFrame) -> pd.DataFrame:
+    """The columns that a user sees, with the means and sds side by side at the front."""
+    leading = [column for column in LEADING if column in table]
+    return table[leading + [x for x in table if x not in leading and x not in FOR_DISPLAY]]
 
 
-def _formatted(row: pd.Series) -> list[str]:
-    """Values to the third digit of the row's sd, so that 1e9 with an sd of 0.001 still shows."""
-    spreads = [row[name] for name in ("exact_sd", "sd", "claim_sd") if name in row]
-    spread = next((value for value in spreads if 0 < value < np.inf), None)
-    cells = []
-    for column, value in row.items():
-        if np.isnan(value):
-            cells.append("")
-        elif column in ("ess_bulk", "ess_tail", "r_hat"):
-            cells.append(f"{value:.2f}" if column == "r_hat" else f"{value:.0f}")
-        elif spread is None or not np.isfinite(value):
-            cells.append(f"{value:.6g}")
-        elif abs(value) < 1e-9 * spread:
-            cells.append("0")
-        else:
-            decimals = 2 - int(np.floor(np.log10(spread)))
-            digits = int(np.clip(decimals + np.floor(np.log10(abs(value))) + 1, 3, 17))
-            plain = -6 <= decimals <= 7 and 10.0**-decimals <= abs(value) < 1e12
-            cells.append(f"{value:.{max(decimals, 0)}f}" if plain else f"{value:.{digits}g}")
-    return cells
+def exact_rows(posterior: Any, names: list[str]) -> pd.DataFrame:
+    """The rows of these variables of an exact posterior, with no draws beside them."""
+    parts = []
+    for name in names:
+        marginal = posterior[name]
+        labels = posterior.solved.description.labels(name, marginal.shape)
+        own = {"variable": name, "free": name in posterior.variables}
+        parts.append(pd.DataFrame(own | exact_columns(marginal), labels))
+    return pd.concat(parts) if parts else pd.DataFrame(columns=FOR_DISPLAY)
+
+
+def exact_columns(marginal: Any) -> dict[str, Any]:
+    """Each element's mean, sd and interval, with where they come from and how accurate they are."""
+    tails = np.reshape([1 - INTERVAL, 1 + INTERVAL], (2, *(1,) * len(marginal.shape))) / 2
+    lower, upper = marginal.ppf(tails)
+    return {
+        "exact_mean": np.ravel(marginal.mean()).astype(float),
+        "exact_sd": np.ravel(marginal.std()).astype(float),
+        "exact_eti89_lb": np.ravel(lower).astype(float),
+        "exact_eti89_ub": np.ravel(upper).astype(float),
+        "exact_source": marginal.source,
+        "exact_error": marginal.sample_size**-0.5 if marginal.sample_size else marginal.error,
+        "discrete": bool(marginal.discrete),
+    }
+
+
+def _marginal(posterior: Any, name: str) -> Any:
+    return unless_refused(lambda: posterior[name])
+
+
+def _drawn_rows(quantity: Quantity) -> pd.DataFrame:
+    # Constant draws have no R-hat; the verdict says what that means.
+    with np.errstate(all="ignore"):
+        summary = az.summary(as_tree([quantity]), ci_prob=INTERVAL, ci_kind="eti", round_to="none")
+    table = pd.DataFrame(summary.to_numpy(dtype=float), quantity.labels, summary.columns)
+    table = table.assign(variable=quantity.name, free=quantity.free, discrete=quantity.discrete)
+    if quantity.reference is not None:
+        table = table.assign(**exact_columns(quantity.reference))
+    return table

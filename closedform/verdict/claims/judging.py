@@ -1,102 +1,119 @@
-"""The verdict on a claim."""
+"""The verdict on a claim: against the exact marginals where they are known, else against draws."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
-from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
-from pytensor.tensor.random.basic import DirichletRV
-from scipy import stats
 
-import closedform as cf
-from closedform.verdict import health
-from closedform.verdict.claims import marking, slips
-from closedform.verdict.claims.reading import Claimed, Claims, ElementClaim
-from closedform.verdict.comparison import Comparison
+from closedform.graph.labels import listing
+from closedform.graph.law import Law
+from closedform.verdict.claims import marking, numbers, slips
+from closedform.verdict.claims.against_draws import EXACT_LEVEL, hold_claims, hold_dependence
+from closedform.verdict.claims.numbers import ClaimedMean
+from closedform.verdict.claims.reading import Claims, ElementClaim
+from closedform.verdict.judgement import Judgement
 from closedform.verdict.quantities import Quantity
-from closedform.verdict.sampled import examine, failures, fixed_generator, labels_of, sensitivity
-from closedform.verdict.statistics import hold
+from closedform.verdict.reference import Reference, unless_refused
+from closedform.verdict.statistics import LEVEL, Finding, failures
 
-MOST_PAIRS = 200
+# Exact draws are laid out as so many chains, as the tests expect of a sampler's.
+CHAINS = 4
 
 
-def mark_claims(
-    result: Comparison, elements: list[ElementClaim], claims: Claims, marginal: Callable[[str], Any]
-) -> Comparison:
-    """Fill in the verdict on claims about variables whose exact marginals are known."""
-    posterior = result.posterior
-    tolerance = marking.CLOSED_FORM_TOLERANCE
-    if posterior.error:
-        tolerance = max(marking.NUMERICAL_TOLERANCE, 10 * posterior.error)
-    exact = [each.pick(marginal(each.name)) for each in elements]
-    marks = [
-        marking.mark(each.claimed, truth, tolerance)
-        for each, truth in zip(elements, exact, strict=True)
-    ]
-    wrong = [i for i, mark in enumerate(marks) if not mark.right]
-    if wrong:
+def judge_claims(
+    claims: Claims, reference: Reference, sampled: list[Quantity], on_draws: Judgement | None
+) -> tuple[Judgement, list[Finding]]:
+    """The verdict on the claims, and the findings of any tests against the sampler's draws.
+
+    `sampled` holds those draws and `on_draws` their own verdict, if there are any.
+    """
+    direct = [each for each in claims.elements if reference.marginal(each.name) is not None]
+    rest = [each for each in claims.elements if reference.marginal(each.name) is None]
+    judgements = []
+    findings: list[Finding] = []
+    if direct:
+        judgements.append(_mark(direct, claims, reference))
+    if rest and reference.draws:
+        draws = {each.name: _as_chains(reference.draws[each.name]) for each in rest}
+        source = "independent draws of the exact posterior"
+        judgements.append(hold_claims(rest, claims, draws, source, EXACT_LEVEL)[0])
+    elif rest:
+        draws = {each.name: each.values for each in sampled}
+        if missing := [each.name for each in rest if each.name not in draws]:
+            raise ValueError(f"The draws lack {missing[0]!r}, which the claim is about.")
+        assert on_draws is not None
+        if on_draws.verdict in ("inconclusive", "disagree"):
+            judgements.append(replace(on_draws, verdict="inconclusive"))
+        else:
+            source = "the sampler's draws, with no exact answer to hold it against"
+            judgement, findings = hold_claims(rest, claims, draws, source, LEVEL)
+            judgements.append(judgement)
+    for verdict in ("disagree", "inconclusive"):
+        if found := [each for each in judgements if each.verdict == verdict]:
+            return found[0], findings
+    return Judgement("agree", " ".join(each.reason for each in judgements)), findings
+
+
+def _as_chains(values: np.ndarray) -> np.ndarray:
+    return values[: len(values) // CHAINS * CHAINS].reshape(CHAINS, -1, *values.shape[1:])
+
+
+def _mark(elements: list[ElementClaim], claims: Claims, reference: Reference) -> Judgement:
+    """The verdict on claims about variables whose exact marginals are known."""
+    exact = [each.pick(reference.marginal(each.name)) for each in elements]
+    marks = [marking.mark(each.claimed, truth) for each, truth in zip(elements, exact, strict=True)]
+    if wrong := [i for i, mark in enumerate(marks) if not mark.right]:
         worst = max(wrong, key=lambda i: marks[i].distance)
-        claim, truth = elements[worst], exact[worst]
-        operation = result.model[claim.name].owner.op
-        categories = marginal(claim.name).shape[-1] if isinstance(operation, DirichletRV) else 2
-        slip = slips.diagnose_claim(claim.claimed, truth, _prior(posterior, claim), categories)
-        reason = f"You claim {claim.claimed} for {claim.label}, but it is {_named(truth)}. {slip}"
+        reason = _why_wrong(elements[worst], exact[worst], reference)
         if len(wrong) > 1:
-            reason += f" Also wrong: {labels_of([elements[i] for i in wrong if i != worst])}."
-        return replace(result, verdict="disagree", reason=reason)
-    for name, covariance in claims.covariances.items():
-        if marginal(name) is not None and (fault := _covariance_fault(covariance, marginal(name))):
-            reason = f"Your claim for {name} has the right means and variances, but {fault}."
-            return replace(result, verdict="disagree", reason=reason)
-    names = health.listing(list(dict.fromkeys(each.name for each in elements)))
-    reason = f"Your claim for {names} is the exact posterior"
-    if rounded := [i for i, mark in enumerate(marks) if mark.rounded]:
-        first = rounded[0]
-        reason += f", rounded: with more digits, {elements[first].label} is {_named(exact[first])}"
-    elif posterior.error:
-        reason += f", to within {tolerance:.1g} in every probability"
-    return replace(result, verdict="agree", reason=f"{reason}.")
+            reason += f" Also wrong: {listing(elements[i].label for i in wrong if i != worst)}."
+        return Judgement("disagree", reason)
+    for name, joint in claims.joint.items():
+        own = [each for each in elements if each.name == name]
+        if own and (fault := _dependence_fault(joint, own, reference)):
+            reason = f"Your claim for {name} is right for each element alone, but {fault}."
+            return Judgement("disagree", reason)
+
+    sentences = []
+    if whole := [i for i, each in enumerate(elements) if not each.is_number]:
+        names = listing(dict.fromkeys(elements[i].name for i in whole))
+        sentence = f"Your claim for {names} is the exact posterior"
+        if rounded := [i for i in whole if marks[i].rounded]:
+            label, truth = elements[rounded[0]].label, exact[rounded[0]]
+            sentence += f", rounded: with more digits, {label} is {_named(truth)}"
+        elif numerical := [marking.tolerance(exact[i]) for i in whole if exact[i].error]:
+            sentence += f", to within {max(numerical):.1g} in every probability tried"
+        sentences.append(f"{sentence}.")
+    if means := [i for i, each in enumerate(elements) if each.is_number]:
+        names = listing(dict.fromkeys(elements[i].name for i in means))
+        sentence = f"Your number for {names} is the posterior mean, to the digits given"
+        numerical = [(numbers.accuracy(exact[i])[1], i) for i in means if exact[i].error]
+        if unsure := [error for error, i in numerical if error > elements[i].claimed.step / 2]:
+            sentence += f" or to within {max(unsure):.1g}, the limit of the numerical integration"
+        sentences.append(f"{sentence}.")
+    return Judgement("agree", " ".join(sentences))
 
 
-def hold_claims(result: Comparison, elements: list[ElementClaim], claims: Claims) -> Comparison:
-    """Fill in the verdict on claims that can only be held against draws."""
-    drawn = {quantity.name: quantity for quantity in result.quantities}
-    tested = {}
-    for each in elements:
-        if each.name not in drawn:
-            raise ValueError(f"The draws lack {each.name!r}, which the claim is about.")
-        values = drawn[each.name].values[(..., *each.index)]
-        claimed = each.claimed
-        tested[each.label] = Quantity(each.name, [each.label], values, claimed.discrete, claimed)
-    sums = [
-        quantity
-        for name in claims.covariances
-        for quantity in _pair_sums(drawn[name], [e for e in elements if e.name == name], claims)
-    ]
-    result, findings = examine(result, [*tested.values(), *sums])
-    if result.verdict:
-        return result
-    failed = failures(findings)
-    if not failed:
-        reason = (
-            f"Your claim for {labels_of(elements)} fits the draws; there is no exact answer to "
-            f"hold it against.{sensitivity(result)}"
+def _why_wrong(claim: ElementClaim, truth: Any, reference: Reference) -> str:
+    """Say what is right instead of a claim, and name the slip behind it if it is a known one."""
+    prior, claimed = _prior(reference.posterior, claim), claim.claimed
+    if isinstance(claimed, Law):
+        marginal = reference.marginal(claim.name)
+        is_dirichlet = type(reference.model[claim.name].owner.op).__name__ == "DirichletRV"
+        slip = slips.diagnose_claim(
+            claimed, truth, prior, marginal.shape[-1] if is_dirichlet else 2
         )
-        return replace(result, verdict="agree", reason=reason)
-    worst = next((each for each in failed if each.label in tested), None)
-    if worst is None:
-        reason = f"Your claimed covariance does not fit the draws of {labels_of(failed)}."
-        return replace(result, verdict="disagree", reason=reason)
-    quantity = tested[worst.label]
-
-    def fits(repaired: Claimed) -> bool:
-        return not failures(hold(replace(quantity, reference=repaired), fixed_generator()))
-
-    slip = slips.slip_in_parameters(quantity.reference, fits)
-    reason = f"You claim {quantity.reference} for {worst.label}, but for that {worst.text}."
-    return replace(result, verdict="disagree", reason=f"{reason} {slip}" if slip else reason)
+        return f"You claim {claimed} for {claim.label}, but it is {_named(truth)}. {slip}"
+    assert isinstance(claimed, ClaimedMean)
+    opening = f"You claim {claimed} for the posterior mean of {claim.label}"
+    mean = float(truth.mean())
+    if not np.isfinite(mean):
+        how = "undefined" if np.isnan(mean) else "infinite"
+        return f"{opening}, but that is {how}: the posterior's tails are too heavy."
+    shown = numbers.mean_text(claimed, mean, truth.error * numbers.accuracy(truth)[0])
+    slip = numbers.diagnose_number(claimed, truth, prior)
+    return f"{opening}, but it is {shown}. {slip}".rstrip()
 
 
 def _named(marginal: Any) -> str:
@@ -105,43 +122,26 @@ def _named(marginal: Any) -> str:
 
 
 def _prior(posterior: Any, claim: ElementClaim) -> Any:
-    try:
-        marginal = posterior.prior()[claim.name]
-    except (KeyError, cf.NoClosedForm):
+    """The element's prior, if it is exact."""
+    prior = unless_refused(posterior.prior)
+    if prior is None or claim.name not in prior:
         return None
-    return claim.pick(marginal) if marginal.exact else None
+    marginal = unless_refused(lambda: prior[claim.name])
+    return claim.pick(marginal) if marginal is not None and marginal.exact else None
 
 
-def _covariance_fault(claimed: np.ndarray, marginal: Any) -> str | None:
-    """Describe the worst entry of a claimed covariance matrix, unless all are right or rounded."""
-    if marginal.covariance is None:
-        return "the posterior is not a multivariate normal"
-    exact = np.reshape(marginal.cov(), claimed.shape)
-    scale = np.sqrt(np.outer(np.diag(exact), np.diag(exact)))
-    errors = np.abs(claimed - exact) / np.where(scale > 0, scale, 1)
-    np.fill_diagonal(errors, 0)
-    for i, j in np.argwhere(errors > 1e-6):
-        if errors[i, j] > 2 * marking.ROUNDING_TOLERANCE or not marking.rounds(
-            claimed[i, j], exact[i, j]
-        ):
-            return f"the covariance [{i}, {j}] should be {exact[i, j]:.6g}, not {claimed[i, j]:.6g}"
+def _dependence_fault(joint: Any, elements: list[ElementClaim], reference: Reference) -> str | None:
+    """What is wrong with how a claimed vector's elements go together, if anything is."""
+    name = elements[0].name
+    marginal = reference.marginal(name)
+    if marginal.family == "Dirichlet" and hasattr(joint, "alpha"):
+        # Its marginals determine a Dirichlet.
+        return None
+    if compared := unless_refused(lambda: [marking.covariance_fault(joint, marginal)]):
+        return compared[0]
+    if name not in reference.draws:
+        return None
+    findings = hold_dependence(joint, elements, _as_chains(reference.draws[name]))
+    if failures(findings, EXACT_LEVEL):
+        return "in the exact posterior the elements depend on each other in another way"
     return None
-
-
-def _pair_sums(drawn: Quantity, elements: list[ElementClaim], claims: Claims) -> list[Quantity]:
-    """Sums of two standardised elements, whose variances show the claimed correlations."""
-    if not elements:
-        return []
-    covariance = claims.covariances[drawn.name]
-    scale = np.sqrt(np.diag(covariance))
-    standard = [
-        (drawn.values[(..., *each.index)] - each.claimed.mean()) / sd
-        for each, sd in zip(elements, scale, strict=True)
-    ]
-    sums = []
-    for i, j in islice(combinations(range(len(scale)), 2), MOST_PAIRS):
-        variance = 2 + 2 * covariance[i, j] / (scale[i] * scale[j])
-        claimed = Claimed(stats.norm, {"loc": 0, "scale": np.sqrt(max(variance, 1e-12))})
-        label = f"{elements[i].label} with {elements[j].label}"
-        sums.append(Quantity(drawn.name, [label], standard[i] + standard[j], False, claimed))
-    return sums

@@ -1,18 +1,27 @@
-"""Hold a claimed distribution directly against an exact marginal."""
+"""Hold a claim directly against an exact marginal."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from closedform.verdict.claims.reading import Claimed
+from closedform.errors import NoClosedForm
+from closedform.graph.law import Law
+from closedform.verdict.claims import numbers
+from closedform.verdict.claims.numbers import ClaimedMean
 
-QUANTILES = np.concatenate([[1e-6, 1e-3], np.linspace(0.02, 0.98, 25), [1 - 1e-3, 1 - 1e-6]])
+# Where two continuous CDFs are compared: at these quantiles of the claim.
+TAIL = np.geomspace(1e-9, 1e-2, 8)
+QUANTILES = np.concatenate([TAIL, np.linspace(0.02, 0.98, 49), 1 - TAIL])
 # Room for the claim's own floating-point arithmetic, and for the error of a quadrature.
 CLOSED_FORM_TOLERANCE = 1e-7
 NUMERICAL_TOLERANCE = 2e-4
 # No rounding excuses a probability that is off by more than this.
 ROUNDING_TOLERANCE = 0.01
+# A claim whose CDF passes at every point tried must also have the mean and sd to this many sds.
+MOMENT_TOLERANCE = 0.05
+# Lists of more states than this may have been cut off, so their rarest masses are not compared.
+SHORT_LIST = 20
 # In these families the data enter the parameters as counts.
 COUNTING_FAMILIES = {"Beta", "Gamma", "InverseGamma"}
 
@@ -26,35 +35,83 @@ class Mark:
     rounded: bool = False
 
 
-def mark(claimed: Claimed, marginal: Any, tolerance: float) -> Mark:
-    """Say whether a claim is the exact scalar marginal, or that marginal rounded."""
+def tolerance(marginal: Any) -> float:
+    """By how much a right claim's probabilities may differ from this marginal's."""
+    if not marginal.error:
+        return CLOSED_FORM_TOLERANCE
+    return max(NUMERICAL_TOLERANCE, numbers.ERROR_MARGIN * marginal.error)
+
+
+def mark(claimed: Law | ClaimedMean, marginal: Any) -> Mark:
+    """Say whether a claim is the exact scalar marginal or its mean, perhaps rounded."""
+    if isinstance(claimed, ClaimedMean):
+        right = claimed.fits(float(marginal.mean()), *numbers.accuracy(marginal))
+        return Mark(right, float(not right))
     if claimed.discrete != marginal.discrete:
         return Mark(False, 1.0)
     gap = distance(claimed, marginal)
     if claimed.discrete:
-        written, exact = _masses(claimed, marginal)
-        # Relative, or a rare disease could be claimed ten times too common.
-        equal = np.isclose(written, exact, rtol=tolerance, atol=2e-12)
-        if equal.all():
-            return Mark(True, gap)
-        if hasattr(claimed.family, "written"):
-            written = written * claimed.family.written.sum()
-        rounded = gap <= ROUNDING_TOLERANCE and all(
-            _shows(mass, truth) for mass, truth in zip(written[~equal], exact[~equal], strict=True)
-        )
-        return Mark(rounded, gap, rounded)
+        return _mark_discrete(claimed, marginal, gap)
     pairs = list(paired_parameters(claimed, marginal).values())
     if marginal.family in COUNTING_FAMILIES and any(counts_off(*pair) for pair in pairs):
         return Mark(False, gap)
     # Far from zero, the floats themselves are too coarse for the tolerance.
     coarseness = np.nan_to_num(4 * np.spacing(abs(claimed.ppf(0.5))) / claimed.std())
-    if gap <= tolerance + min(coarseness, ROUNDING_TOLERANCE):
-        return Mark(True, gap)
+    if gap <= tolerance(marginal) + min(coarseness, ROUNDING_TOLERANCE):
+        return Mark(bool(pairs) or _same_moments(claimed, marginal), gap)
     rounded = bool(pairs) and gap <= ROUNDING_TOLERANCE and all(rounds(*pair) for pair in pairs)
     return Mark(rounded, gap, rounded)
 
 
-def distance(claimed: Claimed, marginal: Any) -> float:
+def _mark_discrete(claimed: Law, marginal: Any, gap: float) -> Mark:
+    written, exact = _masses(claimed, marginal)
+    # Relative, or a rare disease could be claimed ten times too common.
+    negligible = 2e-12 if len(exact) > SHORT_LIST or np.isinf(claimed.support()).any() else 1e-15
+    equal = np.isclose(written, exact, rtol=tolerance(marginal), atol=negligible)
+    if equal.all():
+        return Mark(True, gap)
+    if hasattr(claimed.distribution, "written"):
+        written = written * claimed.distribution.written.sum()
+    rounded = gap <= ROUNDING_TOLERANCE and all(
+        _shows(mass, truth) for mass, truth in zip(written[~equal], exact[~equal], strict=True)
+    )
+    return Mark(rounded, gap, rounded)
+
+
+def _same_moments(claimed: Law, marginal: Any) -> bool:
+    """False if the mean or the sd shows a distant mass that is too small for the CDF to show."""
+    written, exact = (np.array([each.mean(), each.std()]) for each in (claimed, marginal))
+    if not np.isfinite([written, exact]).all():
+        return True
+    return bool(np.all(np.abs(written - exact) <= MOMENT_TOLERANCE * exact[1]))
+
+
+def covariance_fault(joint: Any, marginal: Any) -> str | None:
+    """Describe a wrong entry of a claimed covariance matrix, unless all are right or rounded.
+
+    `joint` is SciPy's multivariate Normal or Student t. Raises `NoClosedForm` if the two
+    covariances cannot be compared.
+    """
+    kind = type(joint).__name__
+    if kind == "multivariate_normal_frozen":
+        written, factor, name = joint.cov, 1.0, "covariance"
+    elif kind == "multivariate_t_frozen" and joint.df > 2:
+        written, factor, name = joint.shape, 1 - 2 / joint.df, "shape"
+    else:
+        raise NoClosedForm("the claim states no covariance")
+    if marginal.size != len(written):
+        raise NoClosedForm("the claim is about each of several vectors")
+    exact = factor * np.reshape(marginal.cov(), written.shape)
+    scale = np.sqrt(np.outer(np.diag(exact), np.diag(exact)))
+    errors = np.abs(written - exact) / np.where(scale > 0, scale, 1)
+    np.fill_diagonal(errors, 0)
+    for i, j in np.argwhere(errors > max(1e-6, numbers.ERROR_MARGIN * marginal.error)):
+        if errors[i, j] > 2 * ROUNDING_TOLERANCE or not rounds(written[i, j], exact[i, j]):
+            return f"the {name} [{i}, {j}] should be {exact[i, j]:.6g}, not {written[i, j]:.6g}"
+    return None
+
+
+def distance(claimed: Law, marginal: Any) -> float:
     """The largest gap between the two CDFs."""
     if claimed.discrete:
         written, exact = _masses(claimed, marginal)
@@ -64,11 +121,11 @@ def distance(claimed: Claimed, marginal: Any) -> float:
     return 1.0 if np.isnan(gap) else float(gap)
 
 
-def paired_parameters(claimed: Claimed, marginal: Any) -> dict[str, tuple[float, float]]:
-    """Claimed and exact parameters by their textbook names, if both are of one family."""
+def paired_parameters(claimed: Law, marginal: Any) -> dict[str, tuple[float, float]]:
+    """Law and exact parameters by their textbook names, if both are of one family."""
     given = claimed.parameters
     unshifted = given.get("loc") == 0
-    match marginal.family, claimed.family.name:
+    match marginal.family, claimed.distribution.name:
         case "Beta", "beta" if unshifted and given["scale"] == 1:
             written = {"a": given["a"], "b": given["b"]}
         case "Gamma", "gamma" | "erlang" | "expon" if unshifted:
@@ -92,10 +149,12 @@ def paired_parameters(claimed: Claimed, marginal: Any) -> dict[str, tuple[float,
 def _masses(*distributions: Any) -> list[np.ndarray]:
     """Each distribution's masses over all their states, where 3 * 0.1 is the state 0.3."""
     own = [np.asarray(each.states(), dtype=float) for each in distributions]
-    states = np.unique(np.concatenate(own).round(10))
+    unit = min(np.abs(np.concatenate(own)).max(), 1.0) or 1.0
+    keys = [(values / unit).round(10) for values in own]
+    states = np.unique(np.concatenate(keys))
     return [
-        np.bincount(np.searchsorted(states, values.round(10)), each.pmf(values), len(states))
-        for each, values in zip(distributions, own, strict=True)
+        np.bincount(np.searchsorted(states, key), each.pmf(values), len(states))
+        for each, values, key in zip(distributions, own, keys, strict=True)
     ]
 
 

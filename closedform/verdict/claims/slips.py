@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from closedform.graph.law import Law, figure
 from closedform.verdict.claims.marking import (
     ROUNDING_TOLERANCE,
     counts_off,
     distance,
     paired_parameters,
 )
-from closedform.verdict.claims.reading import Claimed, figure
 
 # A slip is named only if undoing it removes all but this share of the discrepancy.
 LEFT_OVER = 0.05
 
 
-def repairs(claimed: Claimed) -> Iterator[tuple[str, Claimed]]:
+def repairs(claimed: Law) -> Iterator[tuple[str, Law]]:
     """Each slip in filling in a SciPy distribution, with the claim as it was then meant."""
-    given, family = claimed.parameters, claimed.family.name
+    given, family = claimed.parameters, claimed.distribution.name
     scale, location = given.get("scale", 1), given.get("loc", 0)
     if family in ("gamma", "erlang", "expon"):
         yield (
@@ -54,12 +54,12 @@ def repairs(claimed: Claimed) -> Iterator[tuple[str, Claimed]]:
         yield "That is the probability of 0, not of 1.", claimed.changed(p=1 - given["p"])
 
 
-def slip_in_parameters(claimed: Claimed, fits: Callable[[Claimed], bool]) -> str | None:
+def slip_in_parameters(claimed: Law, fits: Callable[[Law], bool]) -> str | None:
     """Name the first slip whose repair fits."""
     return next((text for text, repaired in repairs(claimed) if fits(repaired)), None)
 
 
-def diagnose_claim(claimed: Claimed, marginal: Any, prior: Any, categories: int) -> str:
+def diagnose_claim(claimed: Law, marginal: Any, prior: Any, categories: int) -> str:
     """Say what went wrong with a claim, given the exact marginal and its prior (or None).
 
     `categories` is the length of the Dirichlet that the element belongs to, and else 2.
@@ -97,7 +97,7 @@ def diagnose_claim(claimed: Claimed, marginal: Any, prior: Any, categories: int)
     return text
 
 
-def _is_likelihood(claimed: Claimed, marginal: Any, prior: Any, categories: int) -> bool:
+def _is_likelihood(claimed: Law, marginal: Any, prior: Any, categories: int) -> bool:
     """Whether the claim is posterior / prior, normalised.
 
     Leaving the prior's counts out of a conjugate update also divides by x, or by x (1 - x).

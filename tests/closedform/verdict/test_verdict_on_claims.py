@@ -149,8 +149,8 @@ def test_a_claim_is_held_against_a_quadrature():
 @pytest.mark.parametrize(
     ("claim", "verdict", "words"),
     [
-        (stats.norm(0, 2), "agree", "fits the draws"),
-        (stats.multivariate_normal(np.zeros(5), 4), "agree", "fits the draws"),
+        (stats.norm(0, 2), "agree", "fits the sampler's draws"),
+        (stats.multivariate_normal(np.zeros(5), 4), "agree", "fits the sampler's draws"),
         (stats.norm(0, 4), "disagree", "variance for the standard deviation"),
         (stats.multivariate_normal(np.zeros(5), 2 + 2 * np.eye(5)), "disagree", "covariance"),
     ],
@@ -162,6 +162,28 @@ def test_without_an_exact_answer_a_claim_is_held_against_the_draws(claim, verdic
     assert words in result.reason
 
 
+def test_the_dependence_that_a_claim_states_is_checked():
+    with pm.Model() as model:
+        pm.Beta("theta", [8, 6, 3], [9, 11, 14])
+    result = cf.compare(model, claim={"theta": stats.dirichlet([8, 6, 3])})
+    assert (result.verdict, "each element alone" in result.reason) == ("disagree", True)
+    with pm.Model() as model:
+        pm.Normal("x", 0, tau=pm.Gamma("precision", 3, 3), shape=2)
+    for correlation, verdict in ((0, "agree"), (0.3, "disagree")):
+        claim = stats.multivariate_t([0, 0], [[1, correlation], [correlation, 1]], df=6)
+        assert cf.compare(model, claim={"x": claim}).verdict == verdict
+
+
+def test_tiny_states_and_tiny_probabilities_are_told_apart():
+    with pm.Model() as model:
+        pm.Deterministic("charge", 1e-19 * pm.Bernoulli("z", 0.25))
+        pm.Bernoulli("rare", 1e-13)
+    assert cf.compare(model, claim={"charge": {0: 0.75, 1e-19: 0.25}}).verdict == "agree"
+    assert cf.compare(model, claim={"charge": {0: 0.25, 1e-19: 0.75}}).verdict == "disagree"
+    assert cf.compare(model, claim={"rare": stats.bernoulli(1e-13)}).verdict == "agree"
+    assert cf.compare(model, claim={"rare": stats.bernoulli(1e-12)}).verdict == "disagree"
+
+
 @pytest.mark.parametrize(
     ("model", "claim", "error", "words"),
     [
@@ -170,7 +192,7 @@ def test_without_an_exact_answer_a_claim_is_held_against_the_draws(claim, verdic
         (coin, stats.beta(5, 9), TypeError, "must map variable names"),
         (coin, {"p": stats.beta}, TypeError, "parameters filled in"),
         (three_coins, {"coin": stats.zipf(1.5)}, ValueError, "too many states"),
-        (coin, {"p": 0.357}, TypeError, "not float"),
+        (coin, {"p": None}, TypeError, "not NoneType"),
         (coin, {"p": stats.beta(0, 10)}, ValueError, "invalid parameters"),
         (poll, {"theta": stats.dirichlet([1, 2])}, ValueError, r"shape \(2,\)"),
         (poll, {"theta[Perot]": stats.beta(1, 2)}, ValueError, "no element"),

@@ -1,0 +1,178 @@
+"""The verdict on a sampler's draws."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from closedform.graph.labels import listing
+from closedform.sampling.diagnostics import diagnose
+from closedform.sampling.relabel.labels import exchangeable
+from closedform.verdict import health
+from closedform.verdict.comparison import Comparison
+from closedform.verdict.joint_tests import (
+    MOST_JOINT_ELEMENTS,
+    TOGETHER,
+    Samples,
+    hold_jointly,
+    hold_statistic,
+)
+from closedform.verdict.judgement import Judgement
+from closedform.verdict.marginal_tests import hold
+from closedform.verdict.mixtures import ignoring_labels
+from closedform.verdict.quantities import Quantity, as_tree
+from closedform.verdict.reference import Reference, unless_refused
+from closedform.verdict.statistics import Finding, detectable_shift, failures, fixed_generator
+
+# The log density is worked out for about this many numbers in each set of draws, but at no fewer
+# points than a test needs to notice a gross fault.
+DENSITY_BUDGET, FEWEST_POINTS = 2_000_000, 50
+# Where a larger share of exact draws has no finite density, rounding at a bound would decide.
+MOST_UNDEFINED = 0.001
+NOT_APPROVAL = "This checks the computation, not whether the model suits the data."
+
+
+def judge_draws(result: Comparison, reference: Reference) -> Comparison:
+    """Fill in the verdict on the draws that `result` holds, with their diagnostics."""
+    raw = result.quantities
+    axes = exchangeable(result.model)
+    notes = result.draws.attrs
+    aligned = notes.get("exchangeable", "{}") != "{}"
+    if axes and (result.posterior is not None or not aligned):
+        result = replace(result, quantities=ignoring_labels(result.model, raw, axes, reference))
+    claimed = {claim.name for claim in result.claims}
+    # Any other Deterministic may rightly be constant, infinite or undefined.
+    examined = [
+        x for x in result.quantities if x.free or x.reference is not None or x.name in claimed
+    ]
+    if broken := [each.name for each in examined if np.isnan(each.values).any()]:
+        reason = f"The draws of {listing(broken)} hold NaN, so the sampler failed."
+        return replace(result, on_draws=Judgement("inconclusive", reason))
+
+    tested = [each for each in examined if each.reference is not None]
+    singly = [finding for each in tested for finding in hold(each, fixed_generator())]
+    diagnostics = _diagnose(result, [each.name for each in examined if not each.needs_labels])
+    result = replace(result, diagnostics=diagnostics, findings=singly)
+    problems = health.frozen(result.quantities, singly) or health.unhealthy(diagnostics)
+    # With an exact answer the tests settle the sampler's own doubts; without one, they stand.
+    if not problems and result.posterior is None and notes.get("problems"):
+        problems = [notes["problems"]]
+    if problems:
+        reason = (
+            f"The draws cannot be trusted: {'; '.join(problems)}. "
+            "Sample for longer, or reparametrise the model."
+        )
+        return replace(result, on_draws=Judgement("inconclusive", reason))
+    if result.posterior is None:
+        return replace(result, on_draws=Judgement("unchecked", _why_unchecked(result)))
+
+    jointly = _hold_unknowns_jointly(result.quantities, reference)
+    jointly += _hold_log_density([each for each in raw if each.free], reference)
+    findings = singly + jointly
+    result = replace(result, findings=findings, detectable_shift=detectable_shift(findings))
+    return replace(result, on_draws=_conclude(result, singly, bool(reference.draws)))
+
+
+def _sensitivity(shift: float | None) -> str:
+    if shift is None:
+        return ""
+    return (
+        f" Had they been too high or too low by {shift:.0%} of a standard deviation, the tests "
+        "would have noticed."
+    )
+
+
+def _diagnose(result: Comparison, names: list[str]) -> Any:
+    tree = as_tree(result.quantities)
+    if isinstance(result.draws, xr.DataTree) and "sample_stats" in result.draws.children:
+        tree["sample_stats"] = result.draws["sample_stats"].to_dataset()
+    return diagnose(tree, names or None)
+
+
+def _why_unchecked(result: Comparison) -> str:
+    if result.refusal is None:
+        return "The chains look healthy. No exact answer was asked for to check them against."
+    return (
+        "The chains look healthy. Like most models, this one has no exact answer to check them "
+        f"against ({result.refusal.reason})."
+    )
+
+
+def _conclude(result: Comparison, singly: list[Finding], jointly_tested: bool) -> Judgement:
+    failed = failures(result.findings)
+    if alone := [each for each in failed if each in singly]:
+        return Judgement(
+            "disagree",
+            f"The draws do not follow the exact posterior of {listing(x.label for x in alone)}. "
+            f"For {alone[0].label}, {alone[0].text}.",
+        )
+    if failed:
+        # A pair of names tells a reader more than a fault of all the unknowns together.
+        clearest = min(failed, key=lambda each: each.label == TOGETHER)
+        return Judgement(
+            "disagree", f"The draws do not follow the exact posterior: {clearest.text}."
+        )
+    untested = [each for each in result.quantities if each.reference is None]
+    if not result.findings and len(untested) == len(result.quantities):
+        names = listing(each.name for each in untested)
+        return Judgement("unchecked", f"The chains look healthy, but {names} cannot be tested.")
+    reason = f"The draws follow the exact posterior.{_sensitivity(result.detectable_shift)}"
+    if swapping := [each.name for each in untested if each.needs_labels]:
+        reason += f" Not tested, as the mixture's labels may swap: {listing(swapping)}."
+    if inexact := [each.name for each in untested if not each.needs_labels and not each.free]:
+        reason += f" Not tested, for want of an exact form: {listing(inexact)}."
+    if not jointly_tested:
+        reason += " How the unknowns depend on each other was not tested."
+    return Judgement("agree", f"{reason} {NOT_APPROVAL}")
+
+
+def _hold_unknowns_jointly(quantities: list[Quantity], reference: Reference) -> list[Finding]:
+    """The joint tests on the unknowns, of which each gives its first elements if they are many."""
+    unknowns = [each for each in quantities if each.free and not each.needs_labels]
+    if not unknowns or not reference.draws:
+        return []
+    sizes = np.array([len(each.labels) for each in unknowns])
+    limits = np.arange(1, MOST_JOINT_ELEMENTS + 1)
+    fitting = np.minimum(sizes, limits[:, None]).sum(axis=1) <= MOST_JOINT_ELEMENTS
+    most = max(fitting.sum(), 1)
+    drawn, exact, labels = [], [], []
+    for each in unknowns:
+        own = reference.draws[each.name] if each.exact_draws is None else each.exact_draws
+        drawn.append(each.values.reshape(*each.values.shape[:2], -1)[..., :most])
+        exact.append(own.reshape(len(own), -1)[:, :most])
+        labels += each.labels[:most]
+    # The joint tests allow for the rounding of the least precise draws.
+    narrow = any(x.dtype == np.float32 for x in drawn)
+    with np.errstate(over="ignore"):
+        joined = np.dstack(drawn).astype(np.float32 if narrow else float)
+    return hold_jointly(Samples(joined, np.hstack(exact).astype(float)), labels)
+
+
+def _hold_log_density(unknowns: list[Quantity], reference: Reference) -> list[Finding]:
+    """Test the joint log density of the draws, which dependence of any order affects.
+
+    Shuffling dependent variables apart always lowers its mean, by the sum of two Kullback-Leibler
+    divergences, even where every pair of them is independent, as under an XOR.
+    """
+    if sum(len(each.labels) for each in unknowns) < 2 or not reference.draws:
+        return []
+    affordable = max(DENSITY_BUDGET // reference.density_cost, FEWEST_POINTS)
+    chains, length = unknowns[0].values.shape[:2]
+    # ArviZ needs a few draws in each chain for an ESS.
+    step = max(min(chains * length // affordable, length // 8), 1)
+    exact = {name: reference.draws[name][:affordable] for name in reference.posterior.variables}
+    kept = chains * len(range(0, length, step))
+    # An unknown of no elements is not among the quantities.
+    drawn = {name: np.zeros((kept, *values.shape[1:])) for name, values in exact.items()}
+    for each in unknowns:
+        values = each.values[:, ::step].reshape(kept, *each.shape)
+        with np.errstate(invalid="ignore"):
+            drawn[each.name] = values.astype(exact[each.name].dtype)
+    densities = unless_refused(lambda: [reference.log_density(x) for x in (drawn, exact)])
+    if densities is None or np.mean(~np.isfinite(densities[1])) > MOST_UNDEFINED:
+        return []
+    at_drawn, at_exact = (np.nan_to_num(x, nan=-1e300, neginf=-1e300) for x in densities)
+    how = "less" if np.median(at_drawn) < np.quantile(at_exact, 0.6) else "more"
+    text = f"the draws combine the values in ways that are {how} probable than they should be"
+    return [hold_statistic(Samples(at_drawn.reshape(chains, -1), at_exact), TOGETHER, text)]

@@ -1,0 +1,215 @@
+"""Tests of each element's draws against its own distribution, from the centre to the tails."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from closedform.verdict.quantities import Quantity
+from closedform.verdict.reference import unless_refused
+from closedform.verdict.statistics import Finding, effective_size, hold_events
+
+# The quantiles that are tested. Draws that lack 1% of the mass at one end never pass the second.
+PROBABILITIES = np.array([0.001, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.999])
+# States beyond the likeliest ones are tested together.
+MOST_STATES = 20
+# Another order of the same arithmetic moves a result by at most about this many last digits.
+ROUNDING_STEPS = 64
+# The CDF is worked out at so many evenly spaced ranks at least, and at so many more in each tail.
+CENTRAL_KNOTS, TAIL_KNOTS = 65, 12
+# Ties in a smaller share of the draws are a sampler's rejections, and too few to matter.
+TIED_SHARE = 0.002
+# A score beyond this many standard errors is named as the way in which the draws are off.
+CLEAR_SCORE = 3
+
+
+def hold(quantity: Quantity, generator: np.random.Generator) -> list[Finding]:
+    """Test each element of a quantity against its reference distribution."""
+    # A count with too many states to list is tested through its CDF.
+    states = unless_refused(quantity.reference.states) if quantity.discrete else None
+    if states is not None:
+        return _hold_discrete(quantity, np.asarray(states, dtype=float))
+    return _hold_continuous(quantity, generator)
+
+
+def _reference_size(reference: Any) -> float:
+    """The number of independent draws that would be as accurate as the reference is."""
+    error = getattr(reference, "error", 0)
+    # Beyond 1e12 draws the reference's own noise is nothing beside a sampler's.
+    return getattr(reference, "sample_size", None) or (error**-2 if error > 1e-6 else np.inf)
+
+
+def _precision(draws: np.ndarray) -> np.finfo:
+    return np.finfo(draws.dtype if draws.dtype.kind == "f" else float)
+
+
+def _flat(value: Any, shape: tuple[int, ...]) -> np.ndarray:
+    return np.broadcast_to(np.asarray(value, dtype=float), shape).ravel()
+
+
+def _impossible(label: str, draws: np.ndarray, outside: np.ndarray) -> Finding:
+    text = (
+        f"{100 * outside.mean():.3g}% of the draws take impossible values, "
+        f"such as {draws[outside][0]:.6g}"
+    )
+    return Finding(label, 0.0, text)
+
+
+def _hold_continuous(quantity: Quantity, generator: np.random.Generator) -> list[Finding]:
+    reference, draws = quantity.reference, quantity.by_element
+    # The ends of a sample are not those of its distribution.
+    ends = (-np.inf, np.inf) if getattr(reference, "sample_size", None) else reference.support()
+    low, high, spread = (_flat(value, quantity.shape) for value in (*ends, reference.std()))
+    # Rounding piles draws up at a bound: 71% of perfect Beta(10, 0.01) draws are exactly 1.
+    precision = _precision(draws)
+    magnitude = np.abs(np.nan_to_num([low, high], posinf=0, neginf=0)).max(axis=0)
+    underflow = 1e8 * float(precision.tiny)
+    margin = ROUNDING_STEPS * float(precision.eps) * magnitude + underflow
+    uniforms = _uniforms(quantity, low + margin, high - margin, generator)
+    centre = _flat(reference.mean(), quantity.shape) if (spread == 0).any() else low
+    findings = []
+    for i, label in enumerate(quantity.labels):
+        if spread[i] == 0:
+            outside = ~np.isclose(draws[i], centre[i], rtol=1e-6, atol=1e-9)
+        else:
+            outside = (draws[i] < low[i] - margin[i]) | (draws[i] > high[i] + margin[i])
+        if outside.any():
+            findings.append(_impossible(label, draws[i], outside))
+        elif spread[i] != 0:
+            findings.append(_hold_uniform(label, uniforms[i], draws[i], _reference_size(reference)))
+    return findings
+
+
+def _knot_ranks(count: int) -> np.ndarray:
+    """The ranks at which the CDF is worked out: evenly spaced, and ever closer near the ends."""
+    central = np.linspace(0, count - 1, max(CENTRAL_KNOTS, int(count**0.5)))
+    tail = np.geomspace(1, max(central[1], 1), TAIL_KNOTS)
+    return np.unique(np.concatenate([central, tail, count - 1 - tail]).round().astype(int))
+
+
+def _uniforms(
+    quantity: Quantity, low: np.ndarray, high: np.ndarray, generator: np.random.Generator
+) -> np.ndarray:
+    """The probability integral transform u = CDF(draw), with the axes (element, chain, draw).
+
+    A CDF can be costly, so it is evaluated at some ranks and interpolated by rank, which works on
+    any scale. Tied draws are spread, in random order, over the CDF interval that rounds to them;
+    all draws beyond `low` or `high` count as tied.
+    """
+    draws = quantity.by_element
+    flat = np.clip(draws.reshape(len(draws), -1).astype(float), low[:, None], high[:, None])
+    count = flat.shape[1]
+    shuffle = generator.permutation(count)
+    order = shuffle[np.argsort(flat[:, shuffle], axis=1, kind="stable")]
+    ranked = np.take_along_axis(flat, order, axis=1)
+    ranks = _knot_ranks(count)
+    knots = ranked[:, ranks]
+    pairs = list(zip(ranked, knots, strict=True))
+    first = np.array([np.searchsorted(row, at, side="left") for row, at in pairs])
+    ties = np.array([np.searchsorted(row, at, side="right") for row, at in pairs]) - first
+
+    def cdf(points: np.ndarray) -> np.ndarray:
+        values = quantity.reference.cdf(points.T.reshape(-1, *quantity.shape))
+        return np.array(values, dtype=float).reshape(-1, len(points)).T
+
+    half_step = np.zeros_like(knots)
+    if _precision(draws).bits < 64:
+        half_step = np.abs(np.spacing(knots.astype(draws.dtype))) / 2
+    upper = cdf(knots + half_step)
+    lower = upper.copy()
+    tied = (ties > TIED_SHARE * count).any(axis=0)
+    if tied.any():
+        lower[:, tied] = cdf(np.nextafter(knots - half_step, -np.inf)[:, tied])
+    lower[knots <= low[:, None]] = 0
+    upper[knots >= high[:, None]] = 1
+    at_knots = lower + (upper - lower) * (ranks - first + 0.5) / ties
+    uniforms = np.empty_like(flat)
+    for row, positions, values in zip(uniforms, order, at_knots, strict=True):
+        row[positions] = np.interp(np.arange(count), ranks, values)
+    return uniforms.reshape(draws.shape)
+
+
+def _hold_uniform(
+    label: str, uniforms: np.ndarray, draws: np.ndarray, reference_size: float
+) -> Finding:
+    """Test the quantiles, the location and the width of draws that should be uniform."""
+    if np.isnan(uniforms).any():
+        raise ValueError(f"The CDF of {label} is NaN at some of the draws.")
+    below = hold_events(uniforms <= PROBABILITIES[:, None, None], PROBABILITIES, reference_size)
+
+    # For uniform u, the mean and variance of u are 1/2 and 1/12; of (2u - 1)^2, 1/3 and 4/45.
+    series = np.array([uniforms, (2 * uniforms - 1) ** 2])
+    excess = series.mean(axis=(1, 2)) - [1 / 2, 1 / 3]
+    ess = 1 / (1 / effective_size(series) + 1 / reference_size)
+    location, width = scores = excess * np.sqrt(ess / [1 / 12, 4 / 45])
+    p_values = np.append(below.p_values, 2 * special.ndtr(-np.abs(scores)))
+
+    quantile, share = PROBABILITIES[below.worst], below.shares[below.worst]
+    side = "below"
+    if quantile > 0.5:
+        quantile, share, side = 1 - quantile, 1 - share, "above"
+    # Draws far to one side are also far from the middle, which is not "too spread out".
+    if abs(location) > max(CLEAR_SCORE, abs(width)) or abs(excess[0]) > 0.25:
+        how = f"the draws lie too {'high' if location > 0 else 'low'}"
+    elif share < quantile / 10 and abs(width) < 2 * CLEAR_SCORE:
+        how = f"the draws miss the {'highest' if side == 'above' else 'lowest'} values"
+    elif abs(width) > CLEAR_SCORE:
+        how = f"the draws are too {'spread out' if width > 0 else 'concentrated'}"
+    else:
+        how = "the draws have another shape"
+    text = f"{how} ({share:.1%} of them lie {side} the point where {100 * quantile:.3g}% should)"
+
+    # A chain may rest at a value that holds mass, by rounding or as an atom.
+    masses = [np.ptp(uniforms[draws == chain[0]]) for chain in draws if np.all(chain == chain[0])]
+    resting = float(np.prod(masses) ** (ess[0] / len(draws)))
+    return Finding(label, float(p_values.min()), text, len(p_values), float(ess[0]), resting)
+
+
+def _hold_discrete(quantity: Quantity, states: np.ndarray) -> list[Finding]:
+    reference, draws = quantity.reference, quantity.by_element
+    masses = reference.pmf(states.reshape(-1, *[1] * len(quantity.shape)))
+    masses = np.broadcast_to(masses, (len(states), *quantity.shape)).reshape(len(states), -1)
+    # A Deterministic's states are computed in floating point, perhaps in another order, so a
+    # draw counts as the state that is far nearer to it than any other state is.
+    nearest = np.searchsorted((states[1:] + states[:-1]) / 2, draws)
+    gaps = np.diff(states, prepend=-np.inf, append=np.inf)
+    room = np.minimum(gaps[:-1], gaps[1:]) if len(states) > 1 else np.maximum(abs(states), 1)
+    rounding = ROUNDING_STEPS * float(_precision(draws).eps) * np.abs(states)
+    listed = np.abs(draws - states[nearest]) <= (1e-5 * room + rounding)[nearest]
+    listed |= draws == states[nearest]
+    findings = []
+    for i, label in enumerate(quantity.labels):
+        outside = ~listed[i] | (masses[nearest[i], i] == 0)
+        if outside.any():
+            findings.append(_impossible(label, draws[i], outside))
+        elif np.count_nonzero(masses[:, i]) > 1:
+            size = _reference_size(reference)
+            findings.append(_hold_states(label, nearest[i], states, masses[:, i], size))
+    return findings
+
+
+def _hold_states(
+    label: str, visits: np.ndarray, states: np.ndarray, masses: np.ndarray, reference_size: float
+) -> Finding:
+    """Test each likely state, and the quantiles, where a shift or a missing tail shows best."""
+    possible = np.count_nonzero(masses)
+    likeliest = np.argsort(-masses)[: 1 if possible == 2 else min(possible, MOST_STATES)]
+    positions = np.arange(len(states))
+    events = {f"equal {states[i]:.10g}": positions == i for i in likeliest}
+    if possible > MOST_STATES:
+        events["are in its rarer states"] = ~np.isin(positions, likeliest)
+    if possible > 3:
+        # Each tail reaches just as far as it must to hold its probability.
+        from_below, from_above = masses.cumsum(), masses[::-1].cumsum()[::-1]
+        for probability in PROBABILITIES[PROBABILITIES <= 0.5] * (1 - 1e-9):
+            last = np.flatnonzero(from_below >= probability)[0]
+            first = np.flatnonzero(from_above >= probability)[-1]
+            events[f"are at most {states[last]:.10g}"] = positions <= last
+            events[f"are at least {states[first]:.10g}"] = positions >= first
+    members = np.array(list(events.values()))
+    tests = hold_events(members[:, visits], members @ masses, reference_size)
+    text = tests.describe(list(events)[tests.worst])
+    ess = float(tests.ess.min())
+    rested_in = visits[np.all(visits == visits[:, :1], axis=1), 0]
+    resting = float(np.prod(masses[rested_in]) ** (ess / len(visits)))
+    return Finding(label, float(tests.p_values.min()), text, len(events), ess, resting)
