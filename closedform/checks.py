@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+# A model holds several arrays of this length, which must fit in a laptop's memory.
 MAX_OBSERVATIONS = 10_000_000
 # Above this a float64 no longer holds every whole number.
 MAX_COUNT = 2**53
-# (success, failure). Heads and tails come first, so a lone "T" is a tail and not "true".
+# Probabilities that were typed with a few digits may miss a sum of 1 by this much.
+SUM_TOLERANCE = 1e-6
+# (success, failure). Heads and tails come first, so the string "TT" is tails and not "true".
 OUTCOME_WORDS = (
     ("h", "t"),
     ("heads", "tails"),
@@ -124,7 +127,7 @@ def distribution(name: str, values: Any, *, ndim: int = 1) -> np.ndarray:
     """Return probabilities that sum to 1 along the last axis."""
     array = probabilities(name, values, ndim=ndim)
     total = array.sum(axis=-1)
-    require(name, total, abs(total - 1) < 1e-6, "must sum to 1")
+    require(name, total, abs(total - 1) < SUM_TOLERANCE, "must sum to 1")
     return array / total[..., None]
 
 
@@ -173,6 +176,7 @@ def outcomes(name: str, values: Any, success: Any = None, *, unless: str = "") -
     Any other pair of words needs `success` to say which of the two counts. `unless` names the
     argument that would make `values` counts instead, for the error message.
     """
+    is_column = isinstance(values, pd.Series)
     if isinstance(values, str) or type(values) is int:
         values = list("".join(str(values).split()))
     words = labels(name, values)
@@ -180,6 +184,12 @@ def outcomes(name: str, values: Any, success: Any = None, *, unless: str = "") -
     lowered = np.array([word.casefold() for word in distinct], dtype=object)
     frequency = pd.Series(np.bincount(codes), index=lowered).groupby(level=0).sum()
     if success is None:
+        if is_column and list(frequency.index) == ["t"]:
+            raise InputError(
+                name,
+                "is all T, which may be TRUE or tails. If TRUE, give success T; "
+                "if tails, give success H",
+            )
         pair = max(OUTCOME_WORDS, key=lambda pair: frequency.reindex(pair).sum())
         known = " or ".join(pair) if frequency.index.isin(pair).any() else "H/T, yes/no or 1/0"
         for_counts = f"; for counts, give {unless}" if unless else ""
@@ -187,12 +197,25 @@ def outcomes(name: str, values: Any, success: Any = None, *, unless: str = "") -
     else:
         wanted = labels("success", success)[0].casefold()
         others = frequency.drop(wanted, errors="ignore").nlargest(2).index
-        if len(words) and wanted not in frequency.index:
+        if len(words) and wanted not in frequency.index and not _all_fail(wanted, list(others)):
             raise InputError("success", f"must occur in {name}, like {others[0]!r}")
         pair = (wanted, others[0] if len(others) else wanted)
         rule = f"must be one of two outcomes, {pair[0]!r} or {pair[1]!r}"
     require(name, words, np.isin(lowered, pair)[codes], rule)
     return (lowered == pair[0])[codes].astype(float)
+
+
+def _all_fail(success: str, words: list[str]) -> bool:
+    """Tell whether outcomes that lack the word `success` can be read as nothing but failures.
+
+    They cannot if there are two other words, or if the one word is of another well-known pair:
+    a column of TRUE is not a column of failures because success was spelled yes.
+    """
+    known = {word for pair in OUTCOME_WORDS for word in pair}
+    if len(words) != 1:
+        return False
+    both = {success, words[0]}
+    return not both <= known or both in map(set, OUTCOME_WORDS)
 
 
 def table(name: str, values: Any) -> tuple[np.ndarray, list[str]]:

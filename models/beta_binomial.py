@@ -5,10 +5,29 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 from closedform import checks
+from models.columns import Outcomes
+
+
+def build_model(heads: ArrayLike, flips: ArrayLike, a: float, b: float) -> pm.Model:
+    """Return the Beta-Binomial model of a coin."""
+    with pm.Model() as model:
+        p = pm.Beta("p", a, b)
+        pm.Binomial("heads", flips, p, observed=heads)
+    return model
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # The data
+    heads, flips = 0, 10
+
+    # The prior
+    a, b = 2, 2
+    return build_model(heads, flips, a, b)
 
 
 def beta_binomial(
-    heads: ArrayLike | None = None,
+    heads: Outcomes | None = None,
     flips: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     tails: ArrayLike | None = None,
@@ -57,8 +76,4 @@ def beta_binomial(
         checks.left_out("with counts of heads", success=success)
     heads, flips = checks.repeated(weights, *checks.successes(heads, flips))
     a, b = checks.positive("a", a), checks.positive("b", b)
-
-    with pm.Model() as model:
-        p = pm.Beta("p", a, b)
-        pm.Binomial("heads", flips.astype(int), p, observed=heads)
-    return model
+    return build_model(heads, flips.astype(int), a, b)

@@ -6,10 +6,31 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
 from closedform import checks
+from models.columns import Outcomes
+
+
+def build_model(flips: ArrayLike, coins: ArrayLike, prior: ArrayLike) -> pm.Model:
+    """Return the model in which one coin is picked and then flipped."""
+    with pm.Model() as model:
+        coin = pm.Categorical("coin", prior)
+        p = pm.Deterministic("p", pt.constant(coins)[coin])
+        pm.Bernoulli("flips", p, observed=flips)
+    return model
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # The data: 1 for a head and 0 for a tail
+    flips = [1, 0]
+
+    # Each coin's probability of heads, and its prior probability
+    coins = [0.1, 0.5, 0.9]
+    prior = [1 / 3, 1 / 3, 1 / 3]
+    return build_model(flips, coins, prior)
 
 
 def coin_choice(
-    flips: ArrayLike | None = None,
+    flips: Outcomes | None = None,
     weights: ArrayLike | None = None,
     *,
     coins: ArrayLike = (0.1, 0.5, 0.9),
@@ -46,9 +67,4 @@ def coin_choice(
     if prior is None:
         prior = np.full(len(coins), 1 / len(coins))
     prior = checks.one_each("prior", checks.distribution("prior", prior), len(coins), "coin")
-
-    with pm.Model() as model:
-        coin = pm.Categorical("coin", prior)
-        p = pm.Deterministic("p", pt.constant(coins)[coin])
-        pm.Bernoulli("flips", p, observed=flips)
-    return model
+    return build_model(flips, coins, prior)

@@ -8,15 +8,35 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 from closedform import checks
+from models.columns import Labels
 
 # A CBS News poll before the 1988 US election (Gelman et al., Bayesian Data Analysis, section 3.4).
 POLL = {"Bush": 727, "Dukakis": 583, "other": 137}
+# More than this are measurements or identifiers, given by mistake.
 MAX_CATEGORIES = 10_000
+
+
+def build_model(counts: ArrayLike, names: list[str], alpha: ArrayLike) -> pm.Model:
+    """Return the Dirichlet-Multinomial model of one count for each category."""
+    with pm.Model(coords={"category": names}) as model:
+        theta = pm.Dirichlet("theta", alpha, dims="category")
+        pm.Multinomial("counts", np.int64(np.sum(counts)), theta, observed=counts, dims="category")
+    return model
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # The data
+    names, counts = list(POLL), list(POLL.values())
+
+    # The prior
+    alpha = [1, 1, 1]
+    return build_model(counts, names, alpha)
 
 
 def dirichlet_multinomial(
     counts: ArrayLike | Mapping[str, int] | None = None,
-    categories: ArrayLike | None = None,
+    categories: Labels | None = None,
     weights: ArrayLike | None = None,
     *,
     alpha: ArrayLike = 1,
@@ -60,9 +80,4 @@ def dirichlet_multinomial(
     checks.sized(at_fault, len(totals), "categories", least=2, most=MAX_CATEGORIES)
     alpha = checks.positive("alpha", alpha, ndim=1)
     alpha = checks.one_each("alpha", alpha, len(totals), "category", shared=True)
-
-    with pm.Model(coords={"category": list(totals.index)}) as model:
-        theta = pm.Dirichlet("theta", alpha, dims="category")
-        n = np.int64(totals.sum())
-        pm.Multinomial("counts", n, theta, observed=totals.to_numpy(), dims="category")
-    return model
+    return build_model(totals.to_numpy(), list(totals.index), alpha)

@@ -6,7 +6,35 @@ import pytensor.tensor as pt
 
 from closedform import checks
 
+# One byte a symbol: more levels are as good as a continuous signal.
 MAX_LEVELS = 256
+
+
+def gaussian_signal_model(received: float | None, power: float, noise: float) -> pm.Model:
+    """Return the model in which the signal is Gaussian, like the noise."""
+    with pm.Model() as model:
+        sent = pm.Normal("sent", 0, power**0.5)
+        pm.Normal("received", sent, noise**0.5, observed=received)
+    return model
+
+
+def symbol_model(received: float | None, values: np.ndarray, noise: float) -> pm.Model:
+    """Return the model in which the signal is one of several equally likely values."""
+    with pm.Model() as model:
+        symbol = pm.Categorical("symbol", np.full(len(values), 1 / len(values)))
+        sent = pm.Deterministic("sent", pt.constant(values)[symbol])
+        pm.Normal("received", sent, noise**0.5, observed=received)
+    return model
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # The data: the value that arrived, or None if it is not known
+    received = None
+
+    # The variances of the signal and of the noise
+    power, noise = 1, 1
+    return gaussian_signal_model(received, power, noise)
 
 
 def gaussian_channel(
@@ -33,15 +61,7 @@ def gaussian_channel(
     if received is not None:
         received = checks.number("received", received)
     power, noise = checks.positive("power", power), checks.positive("noise", noise)
-    if levels is not None:
-        levels = checks.integer("levels", levels, minimum=2, maximum=MAX_LEVELS)
-
-    with pm.Model() as model:
-        if levels is None:
-            sent = pm.Normal("sent", 0, power**0.5)
-        else:
-            values = np.linspace(-1, 1, levels)
-            symbol = pm.Categorical("symbol", np.full(levels, 1 / levels))
-            sent = pm.Deterministic("sent", pt.constant(values * power**0.5 / values.std())[symbol])
-        pm.Normal("received", sent, noise**0.5, observed=received)
-    return model
+    if levels is None:
+        return gaussian_signal_model(received, power, noise)
+    values = np.linspace(-1, 1, checks.integer("levels", levels, minimum=2, maximum=MAX_LEVELS))
+    return symbol_model(received, values * power**0.5 / values.std(), noise)

@@ -8,10 +8,55 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
 from closedform import checks
+from models import priors
 
+# Beyond these sizes, sampling takes hours.
 MAX_COMPONENTS = 20
 MAX_FEATURES = 20
 MAX_POINTS = 100_000
+# Fewer points than this may lie close together by chance, so their spread sets no default.
+MIN_CLUSTER = 5
+
+
+def build_model(
+    points: np.ndarray,
+    features: list[str],
+    components: int,
+    concentration: float,
+    centre: np.ndarray,
+    kappa: float,
+    sd: np.ndarray,
+    nu: int,
+) -> pm.Model:
+    """Return the mixture, with a Normal-Wishart prior on each component."""
+    coords = {"component": range(components), "feature": features, "other_feature": features}
+    matrices = ("component", "feature", "other_feature")
+    with pm.Model(coords=coords) as model:
+        precisions = pm.Wishart("precisions", nu, scale_chol=np.diag(1 / sd), dims=matrices)
+        covariances = pm.Deterministic("covariances", pt.linalg.inv(precisions), dims=matrices)
+        means = pm.MvNormal("means", centre, covariances / kappa, dims=("component", "feature"))
+        if components == 1:
+            # PyMC cannot sample a Dirichlet with one category.
+            pm.Deterministic("weights", pt.ones(1), dims="component")
+            pm.MvNormal("points", means[0], covariances[0], observed=points)
+        else:
+            weights = pm.Dirichlet("weights", np.full(components, concentration), dims="component")
+            pm.Mixture("points", weights, pm.MvNormal.dist(means, covariances), observed=points)
+    return model
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # The data: the length and the width of the petals of 150 irises
+    from sklearn.datasets import load_iris
+
+    points, features = load_iris().data[:, 2:], ["petal length", "petal width"]
+
+    # The prior: where components are expected, and how wide
+    components, concentration = 3, 4
+    centre, kappa = np.array([4.0, 1.0]), 0.01
+    sd, nu = np.array([0.5, 0.25]), 4
+    return build_model(points, features, components, concentration, centre, kappa, sd, nu)
 
 
 def gaussian_mixture(
@@ -21,7 +66,7 @@ def gaussian_mixture(
     concentration: float = 4,
     prior_mean: ArrayLike | None = None,
     component_sd: ArrayLike | None = None,
-    kappa: float = 0.01,
+    kappa: float | None = None,
     nu: int | None = None,
 ) -> pm.Model:
     """Clusters: each point comes from one of several Gaussians, with its label summed out.
@@ -44,9 +89,10 @@ def gaussian_mixture(
         of the data.
     component_sd : float or array_like, optional
         The prior's guess of a component's standard deviation, laid out like prior_mean. By default
-        half the standard deviation of the data.
-    kappa : float
-        How many points the prior on a component's mean is worth.
+        that of the tightest cluster in a quick maximum-likelihood fit.
+    kappa : float, optional
+        How many points the prior on a component's mean is worth. By default 0.01, or less if
+        that is needed for the prior to cover the data.
     nu : int, optional
         The Wishart prior's degrees of freedom. By default the number of columns plus 2, for which
         a component's prior mean variance is the square of component_sd.
@@ -66,29 +112,50 @@ def gaussian_mixture(
     checks.sized("data", len(points), "rows", least=1, most=MAX_POINTS)
     components = checks.integer("components", components, maximum=MAX_COMPONENTS)
     concentration = checks.positive("concentration", concentration)
-    kappa = checks.positive("kappa", kappa)
     nu = checks.integer("nu", width + 2 if nu is None else nu, minimum=width)
+
+    no_evidence = priors.taken_from_data(
+        prior_mean=prior_mean, component_sd=component_sd, kappa=kappa
+    )
     if prior_mean is None:
         prior_mean = points.mean(axis=0)
     centre = checks.numbers("prior_mean", prior_mean, ndim=1)
     centre = checks.one_each("prior_mean", centre, width, "column", shared=True)
     if component_sd is None:
-        component_sd = [checks.spread("data", column, "component_sd") / 2 for column in points.T]
+        component_sd = _tightest_cluster_sd(points, components)
     sd = checks.positive("component_sd", component_sd, ndim=1)
     sd = checks.one_each("component_sd", sd, width, "column", shared=True)
+    if kappa is None:
+        # A component at distance d from the centre has kappa * d**2 added to its sum of squares.
+        # This keeps that below what one of its own points adds.
+        farthest = np.max(abs(points - centre) / sd)
+        kappa = 1 / max(farthest, priors.WIDE) ** 2
+    kappa = checks.positive("kappa", kappa)
 
-    coords = {"component": range(components), "feature": features, "other_feature": features}
-    matrices = ("component", "feature", "other_feature")
-    with pm.Model(coords=coords) as model:
-        precisions = pm.Wishart("precisions", nu, scale_chol=np.diag(1 / sd), dims=matrices)
-        covariances = pm.Deterministic("covariances", pt.linalg.inv(precisions), dims=matrices)
-        means = pm.MvNormal("means", centre, covariances / kappa, dims=("component", "feature"))
-        if components == 1:
-            # PyMC cannot sample a Dirichlet with one category.
-            pm.Deterministic("weights", pt.ones(1), dims="component")
-            pm.MvNormal("points", means[0], covariances[0], observed=points)
-        else:
-            weights = pm.Dirichlet("weights", np.full(components, concentration), dims="component")
-            pm.Mixture("points", weights, pm.MvNormal.dist(means, covariances), observed=points)
+    model = build_model(points, features, components, concentration, centre, kappa, sd, nu)
+    model.no_evidence = no_evidence
     model.auxiliary = ["precisions"]  # reports show the covariances instead
     return model
+
+
+def _tightest_cluster_sd(points: np.ndarray, components: int) -> np.ndarray:
+    """Return each column's standard deviation in the cluster where it is least, by an EM fit.
+
+    The prior counts like one more point of this size in every component. Too small a size does
+    little harm, while too large a one would swamp a tight cluster.
+    """
+    from sklearn.mixture import GaussianMixture
+
+    overall = np.array([checks.spread("data", column, "component_sd") for column in points.T])
+    standard = (points - points.mean(axis=0)) / overall
+    count = min(components, len(np.unique(standard, axis=0)))
+    em = GaussianMixture(count, covariance_type="diag", n_init=3, max_iter=1000, random_state=0)
+    labels = em.fit_predict(standard)
+    sizes = np.bincount(labels)
+    trusted = np.flatnonzero(sizes >= max(2, min(MIN_CLUSTER, sizes.max())))
+    sds = overall
+    for label in trusted:
+        cluster = points[labels == label]
+        varies = np.ptp(cluster, axis=0) > 0
+        sds = np.where(varies, np.minimum(sds, cluster.std(axis=0, ddof=1)), sds)
+    return sds

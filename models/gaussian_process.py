@@ -1,18 +1,69 @@
 """A smooth curve through noisy points."""
 
-import warnings
-
 import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
 from closedform import checks
+from models import priors
+from models.columns import Times
 
+# The work grows with the cube of the number of points.
 MAX_POINTS = 2_000
+# Hyperparameters are sought within these multiples of the data's standard deviation. Beyond them
+# the evidence hardly changes.
+SEARCH_RANGE = (1e-3, 1e2)
+# Amplitude, length scale and noise in the same unit. The evidence often has one peak for a wiggly
+# curve and another for a slow one, so the search starts from both and between them.
+SEARCH_STARTS = ((1, 0.02, 0.3), (1, 0.2, 0.3), (1, 1, 0.3))
+
+
+def build_model(
+    x: np.ndarray,
+    y: np.ndarray,
+    x_new: np.ndarray,
+    mean: float,
+    amplitude: float,
+    length_scale: float,
+    noise: float,
+) -> pm.Model:
+    """Return the model of the curve at the measured points x and the new points x_new."""
+    points = np.append(x, x_new)
+    distance = (points[:, None] - points) / length_scale
+    root = matrix_root(amplitude**2 * np.exp(-(distance**2) / 2))
+    with pm.Model(coords={"x_new": [float(f"{point:.15g}") for point in x_new]}) as model:
+        # With standard Normal z, mean + root @ z has the kernel's matrix as its covariance.
+        z = pm.Normal("z", 0, 1, shape=root.shape[1])
+        pm.Deterministic("f", mean + pm.math.dot(root[len(x) :], z), dims="x_new")
+        pm.Normal("y", mean + pm.math.dot(root[: len(x)], z), noise, observed=y)
+    return model
+
+
+def matrix_root(covariance: np.ndarray) -> np.ndarray:
+    """Return a matrix for which root @ root.T is the covariance.
+
+    Close points make the covariance singular, where Cholesky's root would need jitter. This one
+    keeps the eigenvectors whose variance is more than rounding error.
+    """
+    variances, directions = np.linalg.eigh(covariance)
+    keep = variances > 1e-14 * variances.max()
+    return (directions[:, keep] * np.sqrt(variances[keep]))[:, ::-1]
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # The data, and where to predict the curve
+    x, y = np.array([0, 0, 1]), np.array([1, 1.2, 0])
+    x_new = np.array([0.25, 0.5, 0.75])
+
+    # The prior of the curve, and the standard deviation of a measurement
+    mean, amplitude, length_scale = 0, 1, 1
+    noise = 0.1
+    return build_model(x, y, x_new, mean, amplitude, length_scale, noise)
 
 
 def gaussian_process(
-    x: ArrayLike | None = None,
+    x: Times | None = None,
     y: ArrayLike | None = None,
     *,
     x_new: ArrayLike | None = None,
@@ -63,52 +114,43 @@ def gaussian_process(
     x_new = checks.numbers("x_new", x_new, ndim=1)
     checks.sized("x_new", len(x_new), "points", least=1, most=MAX_POINTS)
     checks.distinct("x_new", x_new)
+
+    no_evidence = priors.taken_from_data(**(given | known), mean=mean)
     mean = checks.number("mean", y.mean() if mean is None else mean)
     if len(known) < len(given):
-        known = most_likely(x, y - mean, known) | known
+        known = _most_likely(x, y - mean, known) | known
 
-    # f = mean + root @ z has covariance root @ root.T = K. Close points make K singular, so the
-    # root comes from the eigenvectors that carry any variance; Cholesky's would need jitter.
-    points = np.append(x, x_new)
-    distance = (points[:, None] - points) / known["length_scale"]
-    variances, directions = np.linalg.eigh(known["amplitude"] ** 2 * np.exp(-(distance**2) / 2))
-    keep = variances > 1e-14 * variances.max()
-    root = (directions[:, keep] * np.sqrt(variances[keep]))[:, ::-1]
-
-    with pm.Model(coords={"x_new": [float(f"{point:.15g}") for point in x_new]}) as model:
-        z = pm.Normal("z", 0, 1, shape=root.shape[1])
-        pm.Deterministic("f", mean + pm.math.dot(root[len(x) :], z), dims="x_new")
-        pm.Normal("y", mean + pm.math.dot(root[: len(x)], z), known["noise"], observed=y)
+    model = build_model(x, y, x_new, mean, **known)
+    model.no_evidence = no_evidence
     # For the command's output: what the root hides, and what is only a means to f.
     model.settings, model.auxiliary = known | {"mean": mean}, ["z"]
     return model
 
 
-def most_likely(x: np.ndarray, y: np.ndarray, known: dict[str, float]) -> dict[str, float]:
+def _most_likely(x: np.ndarray, y: np.ndarray, known: dict[str, float]) -> dict[str, float]:
     """Return the hyperparameters that maximise the evidence, with the known ones held fixed."""
-    from sklearn.exceptions import ConvergenceWarning
+    from scipy.optimize import minimize
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
     instead = "length_scale, amplitude and noise"
     width, height = checks.spread("x", x, instead), checks.spread("y", y, instead)
+    # scikit-learn's kernels take the logarithms of these powers of the hyperparameters.
+    names, powers = ("amplitude", "length_scale", "noise"), np.array([2, 1, 2])
+    units = np.array([height, width, height])
+    ranges = [
+        (known[name] / unit,) * 2 if name in known else SEARCH_RANGE
+        for name, unit in zip(names, units, strict=True)
+    ]
+    bounds = powers[:, None] * np.log(ranges)
+    kernel = kernels.ConstantKernel() * kernels.RBF() + kernels.WhiteKernel()
+    process = GaussianProcessRegressor(kernel, optimizer=None)
+    process.fit((x[:, None] - x.mean()) / width, y / height)
 
-    def search(name: str, unit: float, power: int, start: float) -> tuple:
-        if name in known:
-            return (known[name] / unit) ** power, "fixed"
-        return start**power, (1e-3**power, 1e2**power)
+    def loss(logarithms: np.ndarray) -> tuple[float, np.ndarray]:
+        evidence, gradient = process.log_marginal_likelihood(logarithms, eval_gradient=True)
+        return -evidence, -gradient
 
-    def fit(length: float) -> GaussianProcessRegressor:
-        size = kernels.ConstantKernel(*search("amplitude", height, 2, 1))
-        curve = kernels.RBF(*search("length_scale", width, 1, length))
-        scatter = kernels.WhiteKernel(*search("noise", height, 2, 0.3))
-        standard = (x[:, None] - x.mean()) / width
-        return GaussianProcessRegressor(size * curve + scatter).fit(standard, y / height)
-
-    # The evidence often has one peak for a wiggly curve and another for a slow one.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        best = max(map(fit, (0.02, 0.2, 1)), key=lambda gp: gp.log_marginal_likelihood_value_)
-    return {
-        "length_scale": width * float(best.kernel_.k1.k2.length_scale),
-        "amplitude": height * float(best.kernel_.k1.k1.constant_value) ** 0.5,
-        "noise": height * float(best.kernel_.k2.noise_level) ** 0.5,
-    }
+    starts = np.clip(powers * np.log(SEARCH_STARTS), *bounds.T)
+    peaks = [minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B") for start in starts]
+    best = min(peaks, key=lambda peak: peak.fun)
+    return dict(zip(names, (units * np.exp(best.x / powers)).tolist(), strict=True))

@@ -5,6 +5,23 @@ import pymc as pm
 from closedform import checks
 
 
+def build_model(heads: int | None, flips: int, p: float) -> pm.Model:
+    """Return the model of the number of heads."""
+    with pm.Model() as model:
+        pm.Binomial("heads", flips, p, observed=heads)
+    return model
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # The data
+    heads, flips = 60, 100
+
+    # The probability of heads
+    p = 0.5
+    return build_model(heads, flips, p)
+
+
 def known_coin(heads: int | None = None, flips: int | None = None, *, p: float = 0.5) -> pm.Model:
     """A coin of known bias, with nothing to estimate: heads ~ Binomial(flips, p).
 
@@ -30,7 +47,4 @@ def known_coin(heads: int | None = None, flips: int | None = None, *, p: float =
     if heads is not None:
         heads = checks.integer("heads", heads, minimum=0, maximum=flips)
     p = float(checks.probabilities("p", p, ndim=0))
-
-    with pm.Model() as model:
-        pm.Binomial("heads", flips, p, observed=heads)
-    return model
+    return build_model(heads, flips, p)

@@ -9,6 +9,23 @@ from closedform import checks
 MAX_STUDENTS = 8
 
 
+def build_model(students: int, team: int) -> pm.Model:
+    """Return the model of the order, by how many waiting students each place skips."""
+    with pm.Model() as model:
+        skipped = pm.DiscreteUniform("skipped", 0, np.arange(students - 1, 0, -1))
+        pm.Deterministic("in_order", pm.math.eq(skipped, 0).all())
+        pm.Deterministic("in_team", (skipped[:team] < np.arange(team, 0, -1)).all())
+        pm.Deterministic("inversions", skipped.sum())
+    return model
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # How many line up, and how many at the front form the first team
+    students, team = 6, 3
+    return build_model(students, team)
+
+
 def line_up(*, students: int = 6, team: int = 3) -> pm.Model:
     """A random order: each place in the line goes to any one of the students still waiting.
 
@@ -28,10 +45,4 @@ def line_up(*, students: int = 6, team: int = 3) -> pm.Model:
     """
     students = checks.integer("students", students, minimum=2, maximum=MAX_STUDENTS)
     team = checks.integer("team", team, maximum=students - 1)
-
-    with pm.Model() as model:
-        skipped = pm.DiscreteUniform("skipped", 0, np.arange(students - 1, 0, -1))
-        pm.Deterministic("in_order", pm.math.eq(skipped, 0).all())
-        pm.Deterministic("in_team", (skipped[:team] < np.arange(team, 0, -1)).all())
-        pm.Deterministic("inversions", skipped.sum())
-    return model
+    return build_model(students, team)

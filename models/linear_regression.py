@@ -1,4 +1,4 @@
-"""Linear regression with the conjugate Normal-InverseGamma prior."""
+"""Linear regression under the reference prior or the conjugate one."""
 
 from collections.abc import Mapping
 
@@ -7,25 +7,108 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 from closedform import checks
+from models import priors
+from models.columns import Times
+from models.least_squares import LeastSquares
 
+# More than this were given by mistake, or want a sparse prior.
 MAX_PREDICTORS = 200
 
 
+def reference_model(x: np.ndarray, y: np.ndarray, names: list[str]) -> pm.Model:
+    """Return the model under the reference prior, flat in the coefficients and in log sigma."""
+    # The line's level at the mean of x is independent of its slopes, and so is easy to sample.
+    x_mean = x.mean(axis=0)
+    with pm.Model(coords={"predictor": names}) as model:
+        level = pm.Flat("level")
+        slopes = pm.Flat("slopes", dims="predictor")
+        sigma = pm.math.exp(pm.Flat("log_sigma"))
+        pm.Deterministic("intercept", level - pm.math.dot(x_mean, slopes))
+        pm.Deterministic("variance", sigma**2)
+        pm.Normal("y", level + pm.math.dot(x - x_mean, slopes), sigma, observed=y)
+    return model
+
+
+def conjugate_model(
+    x: np.ndarray,
+    y: np.ndarray,
+    names: list[str],
+    centre: np.ndarray,
+    width: np.ndarray,
+    shape: float,
+    scale: float,
+) -> pm.Model:
+    """Return the model under the conjugate Normal-InverseGamma prior."""
+    with pm.Model(coords={"predictor": names}) as model:
+        sigma = pm.math.sqrt(pm.InverseGamma("variance", shape, scale))
+        intercept = pm.Normal("intercept", centre[0], width[0] * sigma)
+        slopes = pm.Normal("slopes", centre[1:], width[1:] * sigma, dims="predictor")
+        pm.Normal("y", intercept + pm.math.dot(x, slopes), sigma, observed=y)
+    return model
+
+
+def mixed_model(
+    x: np.ndarray,
+    y: np.ndarray,
+    names: list[str],
+    centre: np.ndarray,
+    width: np.ndarray | None,
+    unit: float | None,
+    shape: float | None,
+    scale: float | None,
+) -> pm.Model:
+    """Return the model in which only the coefficients, or only the variance, have a proper prior.
+
+    Without a `width` the coefficients' prior is flat. The width is in units of `unit` or of sigma.
+    """
+    with pm.Model(coords={"predictor": names}) as model:
+        sigma = priors.unknown_sd(shape, scale)
+        if width is None:
+            level, slopes = pm.Flat("level"), pm.Flat("slopes", dims="predictor")
+            pm.Deterministic("intercept", level - pm.math.dot(x.mean(axis=0), slopes))
+            line = level + pm.math.dot(x - x.mean(axis=0), slopes)
+        else:
+            intercept = pm.Normal("intercept", centre[0], width[0] * (unit or sigma))
+            slopes = pm.Normal("slopes", centre[1:], width[1:] * (unit or sigma), dims="predictor")
+            line = intercept + pm.math.dot(x, slopes)
+        pm.Normal("y", line, sigma, observed=y)
+    return model
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # The data: the progress of diabetes in 442 patients (Efron et al. 2004)
+    from sklearn.datasets import load_diabetes
+
+    patients = load_diabetes(as_frame=True, scaled=False).frame
+    names = ["bmi", "bp"]
+    x, y = patients[names].to_numpy(), patients["target"].to_numpy()
+
+    # The prior of the intercept and the slopes, with widths in units of sigma
+    centre, width = np.array([0, 0, 0]), np.array([10, 1, 1])
+
+    # The prior of the variance
+    shape, scale = 1, 2500
+    return conjugate_model(x, y, names, centre, width, shape, scale)
+
+
 def linear_regression(
-    x: ArrayLike | Mapping[str, ArrayLike] | None = None,
+    x: Times | Mapping[str, ArrayLike] | None = None,
     y: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     *,
-    prior_mean: ArrayLike = 0,
+    prior_mean: ArrayLike | None = None,
     prior_scale: ArrayLike | None = None,
-    shape: float = 1,
+    shape: float | None = None,
     scale: float | None = None,
 ) -> pm.Model:
-    """Linear regression: y ~ Normal(intercept + x @ slopes, sigma), with a conjugate prior.
+    """Linear regression: y ~ Normal(intercept + x @ slopes, sigma).
 
-    Each coefficient ~ Normal(prior_mean, prior_scale * sigma), and the square of sigma is
-    variance ~ InverseGamma(shape, scale). With no data: the progress of diabetes in 442 patients
-    against body mass index and blood pressure (Efron et al. 2004, bundled with scikit-learn).
+    With no prior given, it is the reference prior, flat in the coefficients and in log sigma: the
+    intervals are those of least squares. The conjugate prior is variance ~ InverseGamma(shape,
+    scale) and each coefficient ~ Normal(prior_mean, prior_scale * sigma), and either half of it
+    may be given alone. With no data: the progress of diabetes in 442 patients against body mass
+    index and blood pressure (Efron et al. 2004, bundled with scikit-learn).
 
     Parameters
     ----------
@@ -35,16 +118,17 @@ def linear_regression(
         The response.
     weights : array_like, optional
         How often each row was seen, for a frequency table.
-    prior_mean : float or array_like
+    prior_mean : float or array_like, optional
         The coefficients' prior mean: one for all, or one for each with the intercept first.
+        If only prior_scale is given, 0.
     prior_scale : float or array_like, optional
         The coefficients' prior standard deviation in units of sigma, laid out like prior_mean.
-        By default at least ten times the size that the data suggest for each.
-    shape : float
-        The shape of the variance's prior.
+        If only prior_mean is given, the prior is made wide enough to cover the data.
+    shape : float, optional
+        The shape of the variance's prior. If only its scale is given, 1.
     scale : float, optional
-        The scale of the variance's prior. By default shape times the variance of the least-squares
-        residuals.
+        The scale of the variance's prior. If only its shape is given, shape times the variance
+        of the least-squares residuals.
 
     Returns
     -------
@@ -60,36 +144,54 @@ def linear_regression(
     checks.sized("x", len(names), "predictors", least=1, most=MAX_PREDICTORS)
     y = checks.one_each("y", checks.numbers("y", y, ndim=1), len(x), "row of x")
     x, y = checks.repeated(weights, x, y)
-    size = 1 + len(names)
-    centre = checks.numbers("prior_mean", prior_mean, ndim=1)
-    centre = checks.one_each("prior_mean", centre, size, "coefficient", shared=True)
-    shape = checks.positive("shape", shape)
-    if prior_scale is None or scale is None:
-        sizes, noise = rough_fit(x, y)
-        prior_scale = 10 * (sizes + abs(centre)) / noise if prior_scale is None else prior_scale
-        scale = shape * noise**2 if scale is None else scale
-    width = checks.positive("prior_scale", prior_scale, ndim=1)
-    width = checks.one_each("prior_scale", width, size, "coefficient", shared=True)
-    scale = checks.positive("scale", scale)
+    flat_line = checks.none_given(prior_mean, prior_scale)
+    flat_variance = checks.none_given(shape, scale)
+    explain = priors.improper if flat_line or flat_variance else priors.taken_from_data
+    no_evidence = explain(prior_scale=prior_scale, scale=scale)
 
-    with pm.Model(coords={"predictor": names}) as model:
-        sigma = pm.math.sqrt(pm.InverseGamma("variance", shape, scale))
-        intercept = pm.Normal("intercept", centre[0], width[0] * sigma)
-        slopes = pm.Normal("slopes", centre[1:], width[1:] * sigma, dims="predictor")
-        pm.Normal("y", intercept + pm.math.dot(x, slopes), sigma, observed=y)
+    fit = LeastSquares(x, y)
+    _require_proper_posterior(fit, names, prior_scale is not None, scale is not None)
+    shape, scale = priors.variance_parameters(shape, scale, fit.freedom, fit.squares)
+    variance = (fit.squares + 2 * (scale or 0)) / (fit.freedom + 2 * (shape or 0))
+    centre = checks.numbers("prior_mean", 0 if prior_mean is None else prior_mean, ndim=1)
+    centre = checks.one_each("prior_mean", centre, 1 + len(names), "coefficient", shared=True)
+    width = unit = None
+    if prior_scale is not None:
+        width = checks.positive("prior_scale", prior_scale, ndim=1)
+        width = checks.one_each("prior_scale", width, len(centre), "coefficient", shared=True)
+        if prior_mean is None and fit.zero_p_value(width) < priors.CONFLICT:
+            problem = "contradicts the data if the prior is centred on 0: give prior_mean as well"
+            raise checks.InputError("prior_scale", problem)
+    elif not flat_line:
+        # A prior in units of sigma would count as more measurements of the variance.
+        unit = variance**0.5
+        width = priors.WIDE * (fit.generous_sizes(unit) + abs(centre)) / unit
+
+    if flat_line and flat_variance:
+        model = reference_model(x, y, names)
+    elif width is not None and shape and scale:
+        model = conjugate_model(x, y, names, centre, width, shape, scale)
+    else:
+        model = mixed_model(x, y, names, centre, width, unit, shape, scale)
+    model.no_evidence, model.auxiliary = no_evidence, ["level", "log_sigma"]
     return model
 
 
-def rough_fit(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return a generous size for each coefficient, and the noise, by least squares."""
-    y_spread = checks.spread("y", y, "prior_scale and scale")
-    x_spread = np.array([checks.spread("x", column, "prior_scale and scale") for column in x.T])
-    standard = (x - x.mean(axis=0)) / x_spread
-    fitted = np.linalg.lstsq(standard, y - y.mean())[0]
-    spare_rows = len(y) - x.shape[1] - 1
-    residuals = y - y.mean() - standard @ fitted
-    noise = np.sqrt(residuals @ residuals / spare_rows) if spare_rows > 0 else y_spread
-    slopes = (abs(fitted) + y_spread) / x_spread
-    intercept = abs(y.mean()) + y_spread + abs(x.mean(axis=0)) @ slopes
-    # The floor keeps the prior proper where the points lie exactly on a line.
-    return np.append(intercept, slopes), max(noise, 1e-8 * y_spread)
+def _require_proper_posterior(
+    fit: LeastSquares, names: list[str], has_width: bool, has_scale: bool
+) -> None:
+    """Refuse data that leave undetermined something for which no prior was given."""
+    rows, least = len(fit.y), len(names) + (1 if has_scale else 2)
+    if not has_width and rows < least:
+        problem = f"has too few rows to do without a prior: {rows}, and the least is {least}"
+        raise checks.InputError("y", f"{problem}; give prior_scale and scale")
+    if not has_width and fit.redundant is not None:
+        problem = "is constant or follows from the other columns, so its slope cannot be told"
+        name = names[fit.redundant]
+        raise checks.InputError(
+            "x", f"has a column, {name}, that {problem}: leave it out, or give prior_scale"
+        )
+    if not has_scale and not fit.squares:
+        raise checks.InputError(
+            "y", "is fitted exactly, which leaves nothing to estimate the variance from: give scale"
+        )

@@ -7,7 +7,34 @@ from numpy.typing import ArrayLike
 
 from closedform import checks
 
+# The exact answer lists up to the cube of this many cases.
 MAX_DOORS = 100
+
+
+def build_model(picked: int, opened: int | None, doors: int, liking: np.ndarray) -> pm.Model:
+    """Return the model of the prize, the host's choice and the guest's switch."""
+    # Row i marks the doors that are neither door i nor the guest's.
+    others = (1 - np.eye(doors)) * (np.arange(doors) != picked)
+    host = pt.constant(others * liking / (others @ liking)[:, None])
+    guest = pt.constant(others / others.sum(axis=1, keepdims=True))
+
+    with pm.Model() as model:
+        prize = pm.Categorical("prize", np.full(doors, 1 / doors))
+        shown = pm.Categorical("opened", host[prize], observed=opened)
+        switched = pm.Categorical("switched", guest[shown if opened is None else opened])
+        pm.Deterministic("switch_wins", pm.math.eq(switched, prize))
+    return model
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # The data: the guest's door and the one that the host opened, numbered from 0
+    picked, opened = 2, 1
+
+    # The number of doors, and how much the host likes each
+    doors = 3
+    liking = np.array([1, 1, 1])
+    return build_model(picked, opened, doors, liking)
 
 
 def monty_hall(
@@ -47,15 +74,4 @@ def monty_hall(
         checks.require("opened", opened, opened != picked, "must differ from picked")
     liking = checks.positive("liking", liking, ndim=1)
     liking = checks.one_each("liking", liking, doors, "door", shared=True)
-
-    # Row i marks the doors that are neither door i nor the guest's.
-    others = (1 - np.eye(doors)) * (np.arange(doors) != picked)
-    host = pt.constant(others * liking / (others @ liking)[:, None])
-    guest = pt.constant(others / others.sum(axis=1, keepdims=True))
-
-    with pm.Model() as model:
-        prize = pm.Categorical("prize", np.full(doors, 1 / doors))
-        shown = pm.Categorical("opened", host[prize], observed=opened)
-        switched = pm.Categorical("switched", guest[shown if opened is None else opened])
-        pm.Deterministic("switch_wins", pm.math.eq(switched, prize))
-    return model
+    return build_model(picked, opened, doors, liking)

@@ -8,6 +8,34 @@ from numpy.typing import ArrayLike
 
 from closedform import checks
 
+# An eigenvalue of a correlation matrix below this is zero but for rounding.
+SINGULAR = 1e-12
+
+# PyMC warns of a NaN in `observed`, which in this one variable marks an unknown on purpose.
+warnings.filterwarnings("ignore", "Data in xyz contains", pm.exceptions.ImputationWarning)
+
+
+def build_model(values: np.ndarray, means: np.ndarray, covariance: np.ndarray) -> pm.Model:
+    """Return the model of three jointly Gaussian variables, whose unknown values are NaN."""
+    unknown = np.isnan(values)
+    with pm.Model(coords={"component": ["x", "y", "z"]}) as model:
+        observed = None if unknown.all() else values
+        xyz = pm.MvNormal("xyz", means, covariance, observed=observed, dims="component")
+        for index in np.flatnonzero(unknown):
+            pm.Deterministic("xyz"[index], xyz[index])
+    return model
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # The data: NaN marks a value that is unknown, which PyMC then imputes
+    values = np.array([np.nan, np.nan, 1.0])
+
+    # The joint distribution of x, y and z
+    means = np.array([0, 0, 0])
+    covariance = np.array([[4, 1.2, 1.6], [1.2, 1, 0.75], [1.6, 0.75, 1]])
+    return build_model(values, means, covariance)
+
 
 def multivariate_gaussian(
     x: float | None = None,
@@ -48,17 +76,6 @@ def multivariate_gaussian(
     correlations = checks.numbers("correlations", correlations, ndim=1)
     xy, xz, yz = checks.one_each("correlations", correlations, 3, "pair")
     matrix = np.array([[1, xy, xz], [xy, 1, yz], [xz, yz, 1]])
-    if np.linalg.eigvalsh(matrix)[0] < 1e-12:
+    if np.linalg.eigvalsh(matrix)[0] < SINGULAR:
         raise checks.InputError("correlations", "must form a positive definite matrix")
-
-    # PyMC warns of a NaN in `observed`, which here marks an unknown on purpose.
-    with (
-        pm.Model(coords={"component": list(given)}) as model,
-        warnings.catch_warnings(action="ignore", category=pm.exceptions.ImputationWarning),
-    ):
-        observed = None if checks.none_given(x, y, z) else values
-        covariance = matrix * np.outer(sds, sds)
-        xyz = pm.MvNormal("xyz", means, covariance, observed=observed, dims="component")
-        for index in np.flatnonzero(np.isnan(values)):
-            pm.Deterministic("xyz"[index], xyz[index])
-    return model
+    return build_model(values, means, matrix * np.outer(sds, sds))

@@ -8,18 +8,50 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 from closedform import checks
+from models.columns import Labels, WithGaps
 
+# Each feature is a variable of its own, and more levels than this are measurements, not categories.
 MAX_FEATURES = 200
 MAX_LEVELS = 100
 
 
+def build_model(
+    class_counts: pd.Series, tallies: dict[str, pd.DataFrame], smoothing: float
+) -> pm.Model:
+    """Return the model of the classes' counts, and of each feature's counts by class and level."""
+    with pm.Model(coords={"class": list(class_counts.index)}) as model:
+        shares = pm.Dirichlet("shares", np.full(len(class_counts), smoothing), dims="class")
+        pm.Multinomial("labels", class_counts.sum(), shares, observed=class_counts, dims="class")
+        for name, tally in tallies.items():
+            counts, dims = tally.to_numpy(), ("class", f"{name} level")
+            model.add_coord(dims[1], list(tally.columns))
+            table = pm.Dirichlet(f"P({name} | class)", np.full(counts.shape, smoothing), dims=dims)
+            totals = counts.sum(axis=1)
+            pm.Multinomial(f"counts of ({name})", totals, table, observed=counts, dims=dims)
+    return model
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # The data: made-up messages by class, and how many of each class lack or have a word
+    class_counts = pd.Series({"mail": 80, "spam": 20})
+    tallies = {
+        "offer": pd.DataFrame({"absent": [72, 8], "present": [8, 12]}),
+        "meeting": pd.DataFrame({"absent": [40, 16], "present": [40, 4]}),
+    }
+
+    # The prior, which is added to every count
+    smoothing = 1
+    return build_model(class_counts, tallies, smoothing)
+
+
 def naive_bayes(
-    features: ArrayLike | Mapping[str, ArrayLike] | None = None,
-    labels: ArrayLike | None = None,
+    features: WithGaps[Labels] | Mapping[str, ArrayLike] | None = None,
+    labels: Labels | None = None,
     weights: ArrayLike | None = None,
     *,
     smoothing: float = 1,
-    levels: ArrayLike | None = None,
+    levels: Labels | None = None,
 ) -> pm.Model:
     """Naive Bayes: given a row's class, each feature ~ Categorical(that class's table).
 
@@ -43,7 +75,8 @@ def naive_bayes(
     Returns
     -------
     pm.Model
-        With `shares` (by class) and, for a feature such as colour, `P(colour | class)`.
+        With `shares` (by class) and, for a feature such as colour, `P(colour | class)`. A feature
+        that has only one level says nothing about the class, and gets no table.
     """
     if checks.none_given(features, labels, weights):
         from sklearn.datasets import load_iris
@@ -62,38 +95,40 @@ def naive_bayes(
     weights = checks.one_each("weights", weights, len(columns), "row", shared=True)
     checks.sized("weights", int(weights.sum()), "observations in all")
     smoothing = checks.positive("smoothing", smoothing)
-    classes = in_order("labels", labels, "classes")
+    classes = _in_order(labels)
+    checks.sized("labels", len(classes), "classes", least=2, most=MAX_LEVELS)
     row_class = pd.Index(classes).get_indexer(labels)
+    if levels is not None:
+        levels = checks.distinct("levels", levels)
+        checks.sized("levels", len(levels), "values", least=2, most=MAX_LEVELS)
 
-    with pm.Model(coords={"class": classes}) as model:
-        counts = np.bincount(row_class, weights, len(classes))
-        shares = pm.Dirichlet("shares", np.full(len(classes), smoothing), dims="class")
-        pm.Multinomial("labels", int(counts.sum()), shares, observed=counts, dims="class")
-        for name, (_, column) in zip(names, columns.items(), strict=True):
-            # A missing value sums out of the likelihood, so its cell is just not counted.
-            seen = column.notna().to_numpy()
-            values = checks.labels("features", column[seen])
-            if levels is None:
-                known = in_order("features", values, f"levels in column {name}")
-            else:
-                known = checks.distinct("levels", levels)
-                checks.sized("levels", len(known), "values", least=2, most=MAX_LEVELS)
-            level = pd.Index(known).get_indexer(values)
-            if (level < 0).any():
-                raise checks.InputError("levels", f"lacks {values[level.argmin()]!r}, in {name}")
-            counts = np.zeros((len(classes), len(known)))
-            np.add.at(counts, (row_class[seen], level), weights[seen])
+    tallies = {}
+    for name, (_, column) in zip(names, columns.items(), strict=True):
+        # A missing value sums out of the likelihood, so its cell is just not counted.
+        seen = column.notna().to_numpy()
+        values = checks.labels("features", column[seen])
+        known = _in_order(values) if levels is None else levels
+        checks.sized("features", len(known), f"levels in column {name}", least=1, most=MAX_LEVELS)
+        level = pd.Index(known).get_indexer(values)
+        if (level < 0).any():
+            raise checks.InputError("levels", f"lacks {values[level.argmin()]!r}, in {name}")
+        counts = np.zeros((len(classes), len(known)), dtype=int)
+        np.add.at(counts, (row_class[seen], level), weights[seen].astype(int))
+        tallies[name] = pd.DataFrame(counts, columns=known)
 
-            dims = ("class", f"{name} level")
-            model.add_coord(dims[1], known)
-            table = pm.Dirichlet(f"P({name} | class)", np.full(counts.shape, smoothing), dims=dims)
-            totals = counts.sum(axis=1).astype(int)
-            pm.Multinomial(f"counts of ({name})", totals, table, observed=counts, dims=dims)
+    class_counts = pd.Series(np.bincount(row_class, weights).astype(int), index=classes)
+    varying = {name: tally for name, tally in tallies.items() if tally.shape[1] > 1}
+    model = build_model(class_counts, varying, smoothing)
+    # A feature with one level has it for certain in every class, so there is no table to learn.
+    model.settings = {
+        f"P({name} = {tally.columns[0]} | class)": 1
+        for name, tally in tallies.items()
+        if name not in varying
+    }
     return model
 
 
-def in_order(name: str, values: np.ndarray, what: str) -> list[str]:
+def _in_order(values: np.ndarray) -> list[str]:
     """Return the distinct values: numbers by size, then words by the alphabet."""
     distinct = np.sort(pd.unique(values))
-    checks.sized(name, len(distinct), what, least=2, most=MAX_LEVELS)
     return list(distinct[np.argsort(pd.to_numeric(distinct, errors="coerce"), kind="stable")])

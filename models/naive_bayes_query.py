@@ -7,14 +7,37 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
 from closedform import checks
+from models.columns import WithGaps
 
 # A made-up spam filter: whether each of three words is absent or present, in mail and in spam.
 SHARES = (0.8, 0.2)
 TABLES = (((0.9, 0.1), (0.4, 0.6)), ((0.5, 0.5), (0.8, 0.2)), ((0.7, 0.3), (0.9, 0.1)))
 
 
+def build_model(levels: np.ndarray, shares: ArrayLike, tables: np.ndarray) -> pm.Model:
+    """Return the model of one row, with a table for each feature that is known."""
+    with pm.Model() as model:
+        label = pm.Categorical("label", shares)
+        if len(levels):
+            pm.Categorical("features", pt.constant(tables)[:, label], observed=levels)
+    return model
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # The data: the level of each feature, here whether each word is present
+    levels = np.array([1, 0, 0])
+
+    # Each class's prior probability, and the probabilities by feature, class and level
+    shares, tables = SHARES, np.array(TABLES)
+    return build_model(levels, shares, tables)
+
+
 def naive_bayes_query(
-    features: ArrayLike | None = None, *, shares: ArrayLike = SHARES, tables: ArrayLike = TABLES
+    features: WithGaps[ArrayLike] | None = None,
+    *,
+    shares: ArrayLike = SHARES,
+    tables: ArrayLike = TABLES,
 ) -> pm.Model:
     """One row to classify: label ~ Categorical(shares), feature j ~ Categorical(tables[j, label]).
 
@@ -45,9 +68,4 @@ def naive_bayes_query(
     checks.require("features", levels, levels < tables.shape[2], f"must be below {tables.shape[2]}")
     # A missing feature sums out of the likelihood, so its table is left out.
     seen = row.notna().to_numpy()
-
-    with pm.Model() as model:
-        label = pm.Categorical("label", shares)
-        if seen.any():
-            pm.Categorical("features", pt.constant(tables[seen])[:, label], observed=levels[seen])
-    return model
+    return build_model(levels[seen], shares, tables[seen])

@@ -1,9 +1,11 @@
 """The rate of events, from counts."""
 
+import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
 from closedform import checks
+from models import priors
 
 # Deaths by horse kick in 200 corps-years of the Prussian army, and how often each number was seen
 # (von Bortkiewicz, Das Gesetz der kleinen Zahlen, 1898).
@@ -11,12 +13,31 @@ DEATHS = (0, 1, 2, 3, 4)
 CORPS_YEARS = (109, 65, 22, 3, 1)
 
 
+def build_model(counts: ArrayLike, exposure: ArrayLike, shape: float, rate: float) -> pm.Model:
+    """Return the Gamma-Poisson model of the counts."""
+    with pm.Model() as model:
+        events_per_unit = pm.Gamma("rate", shape, rate)
+        pm.Poisson("counts", events_per_unit * exposure, observed=counts)
+    return model
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # The data: each count, and the exposure that it was seen in
+    counts = np.repeat(DEATHS, CORPS_YEARS)
+    exposure = 1
+
+    # The prior
+    shape, rate = 1, 1
+    return build_model(counts, exposure, shape, rate)
+
+
 def poisson_rate(
     counts: ArrayLike | None = None,
     exposure: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     *,
-    shape: float = 1,
+    shape: float | None = None,
     rate: float | None = None,
 ) -> pm.Model:
     """A rate of events: rate ~ Gamma(shape, rate), counts ~ Poisson(rate * exposure).
@@ -31,11 +52,12 @@ def poisson_rate(
         The time, area or population that was watched, for all rows or for each. By default 1.
     weights : array_like, optional
         How often each row was seen, for a frequency table.
-    shape : float
-        The Gamma prior's shape, which counts like events seen before.
+    shape : float, optional
+        The Gamma prior's shape, which counts like events seen before. By default 1.
     rate : float, optional
         The Gamma prior's rate (not its scale), which counts like exposure seen before. By default
-        a tenth of the exposure per event, which is nearly flat in any unit.
+        a tenth of the exposure per event, which is nearly flat in any unit. With a shape above 1,
+        the rate that centres the prior on the data.
 
     Returns
     -------
@@ -48,11 +70,10 @@ def poisson_rate(
     exposure = checks.positive("exposure", 1 if exposure is None else exposure, ndim=1)
     exposure = checks.one_each("exposure", exposure, len(counts), "count", shared=True)
     counts, exposure = checks.repeated(weights, counts, exposure)
-    if rate is None:
-        rate = 0.1 * (exposure.sum() or 1) / (counts.sum() or 1)
-    shape, rate = checks.positive("shape", shape), checks.positive("rate", rate)
-
-    with pm.Model() as model:
-        events_per_unit = pm.Gamma("rate", shape, rate)
-        pm.Poisson("counts", events_per_unit * exposure, observed=counts)
+    no_evidence = priors.taken_from_data(rate=rate)
+    shape, rate = priors.gamma_parameters(
+        shape, rate, counts.sum(), exposure.sum(), widen=priors.WIDE
+    )
+    model = build_model(counts, exposure, shape, rate)
+    model.no_evidence = no_evidence
     return model

@@ -8,6 +8,27 @@ from numpy.typing import ArrayLike
 from closedform import checks
 
 
+def build_model(
+    whites: int, draws: int, white: np.ndarray, black: np.ndarray, prior: ArrayLike
+) -> pm.Model:
+    """Return the model in which one jar is picked and then drawn from."""
+    with pm.Model() as model:
+        jar = pm.Categorical("jar", prior)
+        pm.Binomial("whites", draws, pt.constant(white / (white + black))[jar], observed=whites)
+    return model
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # The data
+    whites, draws = 3, 6
+
+    # The balls in each jar, and each jar's prior probability
+    white, black = np.array([1, 2]), np.array([3, 2])
+    prior = [0.5, 0.5]
+    return build_model(whites, draws, white, black, prior)
+
+
 def two_jars(
     whites: int | None = None,
     draws: int | None = None,
@@ -49,8 +70,4 @@ def two_jars(
     if prior is None:
         prior = np.full(len(white), 1 / len(white))
     prior = checks.one_each("prior", checks.distribution("prior", prior), len(white), "jar")
-
-    with pm.Model() as model:
-        jar = pm.Categorical("jar", prior)
-        pm.Binomial("whites", draws, pt.constant(white / (white + black))[jar], observed=whites)
-    return model
+    return build_model(whites, draws, white, black, prior)

@@ -2,34 +2,32 @@
 
 import argparse
 import re
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from closedform.checks import InputError
 from gallery.cli.errors import BadInput
 from gallery.cli.factories import Parameter
-from gallery.cli.reading.rows import NUMBER, plural
-from gallery.cli.reading.table import Table, cell_name, read_table
+from gallery.cli.reading.table import DataFile, Request
 from gallery.cli.report import output
+
+DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+# A float holds every whole number of up to this many digits.
+MAX_DIGITS = 15
+# The ends of the 89% interval that every summary shows.
+INTERVAL = (0.055, 0.945)
 
 
 def fit_command(options: argparse.Namespace) -> int:
     """Read the data, build the model, analyse it and write the results."""
     output.check_targets(options, [options.file] if options.file else [])
-    given = {p: vars(options)[p.option] for p in options.factory.parameters}
-    given = {parameter: text for parameter, text in given.items() if text is not None}
-    data = {parameter: text for parameter, text in given.items() if parameter.is_data}
-    table, notes = None, []
-    if options.file:
-        may_lack = [text for parameter, text in data.items() if parameter.takes_gaps]
-        table = read_table(options.file, list(data.values()), options, may_lack)
-        notes = [f"Read {plural(len(table.frame), 'row')} of {options.file}.", *table.notes]
-    elif not data:
+    arguments, file = read_arguments(options)
+    notes = file.notes if file else []
+    if not any(each.is_data and each.name in arguments for each in options.factory.parameters):
         notes = ["No data were given, so this is the lesson's example."]
-    arguments = {
-        parameter.name: _value(parameter, text, table) for parameter, text in given.items()
-    }
 
     from gallery.cli.analysis import analyse
 
@@ -38,53 +36,97 @@ def fit_command(options: argparse.Namespace) -> int:
         try:
             model = options.factory.load()(**arguments)
         except InputError as error:
-            raise BadInput(_explain(error, options, arguments)) from None
-        except ValueError as error:
-            raise BadInput(str(error)) from None
+            raise BadInput(_explain(error, options, arguments, file)) from None
+        if reason := getattr(model, "no_evidence", None):
+            model.no_evidence = _with_options(reason, options)
         result = analyse(model, options, name=options.factory.name, file=options.file)
         if result.error:
             raise BadInput(result.error)
         result.notes = notes
         output.show(result, options)
+        calendars = [column.as_date for column in file.columns.values()] if file else []
+        if hasattr(model, "time_variable") and (as_date := next(filter(None, calendars), None)):
+            result.notes = [*notes, _as_dates(model.time_variable, result, as_date)]
+            print(result.notes[-1])
     return output.finish([result], options, as_list=False)
 
 
-def _value(parameter: Parameter, text: str | bool, table: Table | None) -> Any:
-    """Return the argument that an option's text stands for."""
-    if isinstance(text, bool):
-        return text
-    if table and parameter.is_data and text in table.columns:
-        names = table.columns[text]
-        return table.frame[names if len(names) > 1 else names[0]]
-    if re.fullmatch(r"[-+]?\d{1,3}(,\d{3})*,0\d\d(,\d{3})*", text):
+def read_arguments(options: argparse.Namespace) -> tuple[dict[str, Any], DataFile | None]:
+    """Return the factory's arguments by name, and the file that its data came from, if any."""
+    given = {each: vars(options)[each.option] for each in options.factory.parameters}
+    given = {parameter: text for parameter, text in given.items() if text is not None}
+    requests = {
+        parameter: Request(text, parameter.kind, parameter.takes_gaps)
+        for parameter, text in given.items()
+        if parameter.is_data
+    }
+    file = DataFile(options.file, list(requests.values()), options) if options.file else None
+    arguments = {}
+    for parameter, text in given.items():
+        if file and requests.get(parameter) in file.values:
+            arguments[parameter.name] = file.values[requests[parameter]].squeeze(axis=1)
+        else:
+            arguments[parameter.name] = text if parameter.is_flag else _typed(parameter, text)
+    return arguments, file
+
+
+def _typed(parameter: Parameter, text: str) -> Any:
+    """Return the value, the list (1,0,2) or the table (1,2;3,4) that was typed for an option."""
+    is_names = parameter.kind == "labels"
+    if not is_names and re.fullmatch(r"[-+]?\d{1,3}(,\d{3})*,0\d\d(,\d{3})*", text):
         raise BadInput(f"{parameter.option} {text}: a comma separates values, so leave it out")
-    rows = [[_literal(item.strip()) for item in row.split(",")] for row in text.split(";")]
-    return rows if len(rows) > 1 else rows[0] if len(rows[0]) > 1 else rows[0][0]
+    convert = str if is_names else _literal
+    rows = [[convert(item.strip()) for item in row.split(",")] for row in text.split(";")]
+    if len(rows) > 1:
+        return rows
+    return rows[0] if len(rows[0]) > 1 else rows[0][0]
 
 
 def _literal(text: str) -> int | float | str:
     """Return a whole number, a decimal, a fraction such as 1/3, or else the text."""
     if re.fullmatch(r"[-+]?\d+", text):
         # 0010 may be four flips, so digits that a number would lose stay text.
-        return text if len(text) > 15 or re.match(r"0\d", text) else int(text)
+        return text if len(text) > MAX_DIGITS or re.match(r"0\d", text) else int(text)
     if fraction := re.fullmatch(r"(\d{1,18})/([1-9]\d{0,17})", text):
         return int(fraction[1]) / int(fraction[2])
-    return float(text) if NUMBER.fullmatch(text) else text
+    return float(text) if DECIMAL.fullmatch(text) else text
 
 
-def _explain(error: InputError, options: argparse.Namespace, arguments: dict[str, Any]) -> str:
-    """Restate a factory's complaint with the option, and the row and column where there is one."""
+def _as_dates(name: str, result: Any, as_date: Callable[[float], str]) -> str:
+    """Say in dates where a discrete variable lies that counts days."""
+    if result.posterior is not None:
+        marginal = result.posterior[name]
+        likeliest, (first, last) = marginal.mode(), marginal.ppf(INTERVAL)
+    else:
+        draws = result.draws.posterior[name].to_numpy().ravel()
+        likeliest = pd.Series(draws).mode()[0]
+        first, last = np.quantile(draws, INTERVAL, method="inverted_cdf")
+    return (
+        f"As a date, {name} is most probably {as_date(likeliest)}, "
+        f"and its 89% interval is {as_date(first)} to {as_date(last)}."
+    )
+
+
+def _with_options(message: str, options: argparse.Namespace) -> str:
+    """Spell the arguments that a factory's message advises ("give prior_sd") as options."""
     spelled = {parameter.name: parameter.option for parameter in options.factory.parameters}
 
-    def as_options(advice: re.Match[str]) -> str:
+    def respell(advice: re.Match[str]) -> str:
         return re.sub(r"\w+", lambda word: spelled.get(word[0], word[0]), advice[0])
 
-    problem = re.sub(r"\b(give|together with) [\w, ]+", as_options, error.problem)
-    message = f"{spelled.get(error.argument, error.argument)} {problem}"
+    return re.sub(r"\b(give|together with) [\w, ]+", respell, message)
+
+
+def _explain(
+    error: InputError, options: argparse.Namespace, arguments: dict[str, Any], file: DataFile | None
+) -> str:
+    """Restate a factory's complaint with the option, and the row and column where there is one."""
+    option = "--" + error.argument.replace("_", "-")
+    message = f"{option} {_with_options(error.problem, options)}"
     value = arguments.get(error.argument)
-    if isinstance(value, pd.Series | pd.DataFrame) and len(error.index) >= value.ndim:
+    if file and isinstance(value, pd.Series | pd.DataFrame) and len(error.index) >= value.ndim:
         column = value.name if value.ndim == 1 else value.columns[error.index[1]]
-        return f"{cell_name(options.file, value.index[error.index[0]], column)}: {message}"
+        return f"{file.cell_name(value.index[error.index[0]], column)}: {message}"
     if error.index and isinstance(value, list | str):
         return f"{message} (value {error.index[-1] + 1})"
     return message

@@ -1,7 +1,6 @@
-"""``new``: a factory's source as the start of a user's own file."""
+"""``new``: a factory's example, written out as a student would write it."""
 
 import argparse
-import ast
 import json
 import shlex
 
@@ -9,15 +8,12 @@ from gallery.cli import factories
 from gallery.cli.errors import BadInput
 
 INTRODUCTION = """\
-Started from the {name} model of bayes-gallery.
+{title}
 
-Edit the model, or give it your data at the end. Then run this file, or `bayes-gallery check` it."""
-USE = """\
-# Your data and priors go here. With none, this is the lesson's example.
-model = {function}()
-
-# To have your pen-and-paper answer checked, give it by variable name as SciPy distributions,
-# in the form {{"p": scipy.stats.beta(5, 9)}}, and import scipy.stats.
+Put in your own data, priors and model. Then run this file, or `bayes-gallery check` it."""
+CHECK = """\
+# Your answer. To have it checked, replace None by a dict that gives a SciPy distribution
+# for each variable's name, in the form {"name": scipy.stats.norm(mean, sd)}.
 claim = None
 
 if __name__ == "__main__":
@@ -30,15 +26,16 @@ def new_command(options: argparse.Namespace) -> int:
     writers = {".py": _script, ".ipynb": _notebook}
     if path.suffix.lower() not in writers:
         raise BadInput(f"{path} must end in .py or .ipynb")
-    tree = ast.parse(factory.source)
-    start = tree.body[0].end_lineno if ast.get_docstring(tree) else 0
-    source = "\n".join(factory.source.splitlines()[start:]).strip()
-    parts = (
-        INTRODUCTION.format(name=factory.name),
-        _with_library(source),
-        USE.format(function=factory.definition.name),
-    )
-    text = writers[path.suffix.lower()](*parts)
+    example = factory.example()
+    cells = {
+        "imports": "\n".join([*example.imports, "", "import closedform as cf"]),
+        "definitions": example.definitions,
+        "data": example.data,
+        "model": f"# The model\n{example.model}",
+        "check": CHECK,
+    }
+    introduction = INTRODUCTION.format(title=example.title)
+    text = writers[path.suffix.lower()](introduction, {k: v for k, v in cells.items() if v})
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
@@ -48,25 +45,16 @@ def new_command(options: argparse.Namespace) -> int:
     return 0
 
 
-def _with_library(source: str) -> str:
-    """Add the import of closedform before the factory's last import."""
-    imports = [n for n in ast.parse(source).body if isinstance(n, ast.Import | ast.ImportFrom)]
-    lines = source.splitlines()
-    lines.insert(imports[-1].lineno - 1, "import closedform as cf")
-    return "\n".join(lines)
+def _script(introduction: str, cells: dict[str, str]) -> str:
+    return "\n\n".join([f'"""{introduction}\n"""', *cells.values()]) + "\n"
 
 
-def _script(introduction: str, source: str, use: str) -> str:
-    return f'"""{introduction}\n"""\n\n{source}\n\n\n{use}\n'
-
-
-def _notebook(introduction: str, source: str, use: str) -> str:
+def _notebook(introduction: str, cells: dict[str, str]) -> str:
     code: dict = {"cell_type": "code", "metadata": {}, "execution_count": None, "outputs": []}
     notebook = {
         "cells": [
             {"id": "about", "cell_type": "markdown", "metadata": {}, "source": introduction},
-            {"id": "model", **code, "source": source},
-            {"id": "use", **code, "source": use},
+            *({"id": name, **code, "source": source} for name, source in cells.items()),
         ],
         "metadata": {
             "kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}

@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from gallery.cli import factories
+from gallery.cli.reading import options as reading_options
 
-EXIT_STATUS = "Exit status: 0 agree or unchecked, 1 disagree, 2 bad input, 3 inconclusive."
+EXIT_STATUS = (
+    "Exit status: 0 agree or unchecked, 1 disagree, 2 bad input, 3 inconclusive, 4 a bug of ours."
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -44,7 +47,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         "--out", type=Path, default="figures", metavar="DIR", help="for figures (default: figures)"
     )
 
-    new = add("new", "new", "write a model's source to a file of your own, ready to edit")
+    new = add("new", "new", "write a model and its example data to a file of your own, to edit")
     new.add_argument("name", metavar="NAME", help="a model, such as beta-binomial")
     new.add_argument("file", type=Path, metavar="FILE", help="a new .py or .ipynb file")
 
@@ -92,7 +95,13 @@ def _parse_fit(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Na
     parser.usage = "%(prog)s [FILE] [options]"
     parser.description, parser.epilog = factory.description, EXIT_STATUS
     parser.set_defaults(factory=factory)
-    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="CSV, TSV or .xlsx")
+    parser.add_argument(
+        "file",
+        nargs="?",
+        type=Path,
+        metavar="FILE",
+        help="a table as text, .gz or .xlsx; - for standard input",
+    )
 
     data = parser.add_argument_group(
         "data", "Values such as 3 or 1,0,2. With FILE: a column, columns a,b or one number."
@@ -100,9 +109,10 @@ def _parse_fit(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Na
     settings = parser.add_argument_group("priors and settings")
     for parameter in factory.parameters:
         shown = "" if parameter.default in (None, "None") else f" (default: {parameter.default})"
-        is_flag = parameter.default in ("True", "False")
         kind: dict[str, Any] = (
-            {"action": argparse.BooleanOptionalAction} if is_flag else {"metavar": "VALUE"}
+            {"action": argparse.BooleanOptionalAction}
+            if parameter.is_flag
+            else {"metavar": "VALUE"}
         )
         (data if parameter.is_data else settings).add_argument(
             parameter.option,
@@ -112,22 +122,7 @@ def _parse_fit(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Na
             **kind,
         )
 
-    reading = parser.add_argument_group("reading FILE")
-    reading.add_argument(
-        "--decimal", choices=["point", "comma"], help="the decimal mark, where 1,234 is unclear"
-    )
-    reading.add_argument(
-        "--totals", choices=["keep", "drop"], help="what to do with rows that look like totals"
-    )
-    reading.add_argument(
-        "--missing",
-        action="append",
-        default=[],
-        metavar="TEXT",
-        help="one more spelling of a missing value, such as -999",
-    )
-    reading.add_argument("--encoding", default="utf-8-sig", help="of a text file (default: UTF-8)")
-    reading.add_argument("--sheet", help="of a workbook (default: the first)")
+    reading_options.add_arguments(parser)
     _add_analysis(parser)
     return parser.parse_intermixed_args(words[1:])
 
@@ -150,6 +145,8 @@ def _add_analysis(parser: argparse.ArgumentParser) -> None:
 
 
 def _at_least(least: int) -> Callable[[str], int]:
+    """Return a converter for whole numbers from `least` up to what a seed can hold."""
+
     def convert(text: str) -> int:
         if not text.isdecimal() or not least <= int(text) < 2**32:
             raise argparse.ArgumentTypeError(f"must be a whole number from {least} to 2**32 - 1")
@@ -159,4 +156,5 @@ def _at_least(least: int) -> Callable[[str], int]:
 
 
 def _lazy(module: str, function: str) -> Callable[[argparse.Namespace], int]:
+    """Return a subcommand that imports its module only when it is run."""
     return lambda options: getattr(import_module(f"gallery.cli.{module}"), function)(options)
