@@ -1,207 +1,155 @@
 """The highest point of the posterior or of the likelihood, on the variables' own scale.
 
-The inner variables sit at their closed-form mode, so only the outer ones are searched. A number is
-given only where it is the one highest point.
+A number is given only where it is the one highest point. Otherwise there is a reason, which begins
+"unbounded" or "not identified" where that is proved, and "not found" where a search failed.
 """
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
 
 from closedform.engine import planner
 from closedform.engine.blocks.base import Unidentified
-from closedform.engine.blocks.conditional import Conditional
 from closedform.engine.blocks.plan import Plan
 from closedform.engine.discrete.elimination import Elimination, log_max
 from closedform.engine.discrete.network import Network
-from closedform.engine.marginals.modes import FLAT, UNBOUNDED
-from closedform.engine.outer.integrand import Integrand
-from closedform.engine.outer.quadrature import search, within_walls
-from closedform.engine.outer.search import Peak, climb, heights
-from closedform.errors import NoClosedForm
-from closedform.graph.algebra import NamedValues, total
+from closedform.engine.outer.profile import LISTED_SLACK, TIED, Optimum, Profile
+from closedform.engine.solution import ListTooShort
+from closedform.errors import AuditFailed, InvalidModel, NoClosedForm
 from closedform.graph.description import Description, Site
 
+# Newton's method by finite differences takes the square of this many evaluations for each step.
 MAX_SCALARS = 24
+# The log of the prior's tail where an unbounded count is cut off is multiplied by each of these.
+_LIST_DEPTHS = (1, 3, 9, 27, 81, 243)
 
-TIED = "not identified: several values are equally good"
-NO_BOUND = "unbounded: the density grows without limit towards an edge"
-AT_INFINITY = "unbounded: every finite value is beaten by a more extreme one"
-_OBSTACLES = {FLAT: TIED, UNBOUNDED: NO_BOUND}
-
-
-@dataclass
-class Optimum:
-    values: NamedValues = field(default_factory=dict)
-    reasons: dict[str, str] = field(default_factory=dict)
+NOT_INVOLVED = "not identified: the likelihood does not involve it"
 
 
 def optimum(description: Description, sites: list[Site], *, likelihood: bool) -> Optimum:
-    """Of one part. With `likelihood`, priors only say which values an unknown can take."""
-    free = [site for site in sites if site.free]
+    """Find the highest point of one part. With `likelihood`, priors only say what is allowed."""
+    free = [site.name for site in sites if site.free]
+    seen = {name for site in sites if not site.free for name in site.parents}
+    unseen = set(free) - seen if likelihood else set()
+
+    def search(listed: Description) -> Optimum:
+        if all(site.discrete for site in sites if site.free):
+            return _of_network(Network(listed, sites), likelihood)
+        return _of_profiles(listed, sites, likelihood, unseen)
+
     try:
-        if all(site.discrete for site in free):
-            return _of_network(Network(description, sites), likelihood)
-        unseen: list[str] = []
-        if likelihood:
-            seen = {name for site in sites if not site.free for name in site.parents}
-            unseen = [site.name for site in free if site.name not in seen]
-            sites = [_without_prior(site, description) for site in sites if site.name not in unseen]
-        found = Optimum(
-            reasons=dict.fromkeys(unseen, "not identified: the likelihood does not involve it")
-        )
-        for part in planner.split(sites):
-            if any(site.free for site in part):
-                own = planner.planned(
-                    description, part, lambda x: _Profile(x, likelihood).top(), MAX_SCALARS
-                )
-                found.values |= own.values
-                found.reasons |= own.reasons
-        return found
+        found = _with_long_enough_lists(description, search, unseen)
+    except Unidentified:
+        found = Optimum(reasons=dict.fromkeys(free, TIED))
     except NoClosedForm as refusal:
-        why = TIED if isinstance(refusal, Unidentified) else f"not found: {refusal.reason}"
-        return Optimum(reasons={site.name: why for site in free})
-
-
-def _without_prior(site: Site, description: Description) -> Site:
-    """Cut an unknown loose from its parents. Only its kind and its range are used after this."""
-    if not site.free or not site.parents:
-        return site
-    stand_ins = [pt.constant(np.ones(description.shape(x))) for x in site.parameters]
-    return replace(site, parameters=stand_ins, parents=frozenset())
-
-
-def _of_network(network: Network, likelihood: bool) -> Optimum:
-    sites = [site for site in network.sites if not (likelihood and site.free)]
-    best: Elimination = network.eliminate(sites, log_max)
-    # Walking back, list every state that still reaches the top: a variable with two has a tie.
-    reaches: dict[int, np.ndarray] = {}
-    slack = 1e-10 + 1e-14 * abs(float(best.rest))
-    for turn, bucket in reversed(list(enumerate(best.buckets))):
-        reaches[turn] = (bucket.table >= bucket.message - slack) & (bucket.table > -np.inf)
-        if others := bucket.scope[1:]:
-            source = best.rank[others[0]]
-            axes = tuple(i for i, x in enumerate(best.buckets[source].scope) if x not in others)
-            reaches[turn] &= reaches[source].any(axis=axes)
-    options = {
-        x.scope[0]: reaches[i].reshape(len(x.table), -1).any(axis=1)
-        for i, x in enumerate(best.buckets)
-    }
-    state = np.array([[options[variable].argmax() for variable in range(len(options))]], dtype=int)
-    found = Optimum(network.states.values(state))
-    for name in network.unknowns:
-        if any(options[variable].sum() > 1 for variable in network.states.ids(name)):
-            found.reasons[name] = TIED
+        found = Optimum(reasons=dict.fromkeys(free, not_found(refusal)))
+    found.reasons |= dict.fromkeys(sorted(unseen), NOT_INVOLVED)
     return found
 
 
-class _Profile(Integrand):
-    """The objective at each outer point, with the inner variables at their best."""
+def not_found(refusal: NoClosedForm) -> str:
+    """Word a refusal as the reason for a missing estimate. One that is final is raised again."""
+    if isinstance(refusal, AuditFailed | InvalidModel):
+        raise refusal
+    return f"not found: {refusal.reason}"
 
-    def __init__(self, plan: Plan, likelihood: bool) -> None:
-        super().__init__(plan)
-        self.likelihood = likelihood
 
-    @cached_property
-    def cost(self) -> int:
-        return 2 * self.measure(flat=self.likelihood) + 8 * sum(x.size for x in self.plan.sites)
+def _with_long_enough_lists(
+    description: Description,
+    search: Callable[[Description], Optimum],
+    unseen: set[str],
+) -> Optimum:
+    """Lengthen the lists of unbounded counts until the best values stay where they are.
 
-    def complete(self, points: NamedValues) -> tuple[NamedValues, NamedValues, np.ndarray]:
-        inner, obstacles = Conditional(self.plan, points, flat=self.likelihood).mode()
-        evaluate = self.plan.description.evaluator(points | inner)
-        terms = [
-            total(x.log_density(evaluate))
-            for x in self.plan.sites
-            if not (self.likelihood and x.free)
-        ]
-        score = np.where(evaluate.broken, np.nan, sum(terms))
-        return points | inner, obstacles, score
+    A list ends where the prior is negligible, but the likelihood may be highest far beyond that.
+    """
+    before = None
+    for depth in _LIST_DEPTHS:
+        try:
+            found = search(replace(description, log_tail=depth * description.log_tail))
+        except ListTooShort:
+            continue
+        if not found.greatest:
+            return found
+        greatest = {name: x.tolist() for name, x in found.greatest.items() if name not in unseen}
+        if greatest == before:
+            return found
+        before = greatest
+    raise NoClosedForm("the best value of a count keeps growing as more values are listed")
 
-    def score(self, points: NamedValues) -> np.ndarray:
-        return self.complete(points)[2] if self.plan.outer else np.zeros(1)
 
-    def __call__(self, u: np.ndarray) -> np.ndarray:
-        table = self.log_weights(u, jacobian=False)
-        return np.fmax.reduce(table, axis=1)
+def _of_profiles(
+    description: Description, sites: list[Site], likelihood: bool, unseen: set[str]
+) -> Optimum:
+    """Search each independent part of what is left once the likelihood is cut loose."""
+    restricting: set[str] = set()
+    if likelihood:
+        sites, restricting = _without_priors(description, sites, unseen)
 
-    def top(self) -> Optimum:
-        places = self._climbed() if self.axes else np.zeros((1, 0))
-        if isinstance(places, str):
-            return Optimum(reasons={site.name: places for site in self.plan.sites if site.free})
-        table = np.nan_to_num(self.log_weights(places, jacobian=False), nan=-np.inf, neginf=-np.inf)
-        slack = 1e-7 if self.axes else 1e-10
-        node, state = np.nonzero(table >= table.max() - slack - 1e-13 * abs(table.max()))
-        order = np.argsort(-table[node, state])[:200]
-        values, obstacles, _ = self.complete(
-            self.points(self._snapped(places[node[order]]), state[order])
-        )
-        found = Optimum({name: x[:1] for name, x in values.items()})
-        for name, x in values.items():
-            if not np.allclose(
-                x, x[:1], rtol=1e-3 if self.axes else 1e-9, atol=1e-5 if self.axes else 0
-            ):
-                found.reasons[name] = TIED
-        found.reasons |= {name: _OBSTACLES[x.max()] for name, x in obstacles.items() if x.any()}
-        for axis in self.axes:
-            if not np.isfinite(values[axis.site.name]).all():
-                found.reasons[axis.site.name] = AT_INFINITY
-        unbounded = self._unbounded_somewhere(places[:1], table[:1])
-        if unbounded or not np.isfinite(table.max()):
-            found.reasons = dict.fromkeys(values, NO_BOUND)
-        return found
+    def search(plan: Plan) -> Optimum:
+        return Profile(plan, likelihood, restricting, unseen).optimum()
 
-    def _unbounded_somewhere(self, place: np.ndarray, table: np.ndarray) -> bool:
-        """One possible discrete state with an unbounded inner density is enough."""
-        states = np.flatnonzero(table[0] > -np.inf)
-        for some in self.slices(len(states)):
-            points = self.points(place.repeat(len(states[some]), axis=0), states[some])
-            obstacles = Conditional(self.plan, points, flat=self.likelihood).mode()[1]
-            if any(np.any(x == UNBOUNDED) for x in obstacles.values()):
-                return True
-        return False
+    found = Optimum()
+    for part in planner.split(sites):
+        if any(site.free for site in part):
+            own = planner.planned(description, part, search, MAX_SCALARS)
+            found.values |= own.values
+            found.reasons |= own.reasons
+            found.greatest |= own.greatest
+    return found
 
-    def _climbed(self) -> np.ndarray | str:
-        """The ends of climbs from around the best peaks: on a ridge they differ."""
-        peaks = sorted(within_walls(self, *search(self)), key=lambda peak: -peak.height)[:4]
-        rng = np.random.default_rng(0)
-        ends: list[Peak] = []
-        for peak in peaks:
-            width = np.minimum(np.linalg.norm(peak.frame, axis=1), 1 + np.abs(peak.place))
-            shaken = peak.place + np.vstack(
-                [0 * width, rng.normal(0, 0.5, (4, len(width))) * width]
-            )
-            values = heights(self, shaken)
-            usable = np.isfinite(values)
-            widths = np.tile(width, (usable.sum(), 1))
-            ends += climb(
-                self, shaken[usable], values[usable], widths, tolerance=1e-12, merge=False
-            )
-        best = max(ends, key=lambda peak: peak.height)
-        for column, axis in enumerate(self.axes):
-            for side in (-1, 1):
-                here = side * best.place[column]
-                steps = np.array([16, 32]) * (1 if axis.ends else 1e3 * (1 + abs(here)))
-                probes = np.tile(best.place, (3, 1))
-                probes[:, column] = side * np.append(max(here, 0) + steps, here - 16)
-                near, far, behind = heights(self, probes)
-                # A climb that ran to the limit of floating point was still rising on the way.
-                ran_out = here > 32 and near == -np.inf and best.height > behind + 0.5
-                if axis.ends and (ran_out or (np.isfinite(near) and far > near + 0.5)):
-                    return NO_BOUND
-                if not axis.ends and far > best.height - 1e-7:
-                    return AT_INFINITY
-        return np.array([peak.place for peak in ends])
 
-    def _snapped(self, places: np.ndarray) -> np.ndarray:
-        """Move to an end of its range an axis that does as well there as anywhere."""
-        places = places.copy()
-        for column, axis in enumerate(self.axes):
-            for side in (-1, 1) if axis.ends else ():
-                probes = np.tile(places[0], (2, 1))
-                probes[1, column] = side * 32
-                here, there = heights(self, probes)
-                if there > here - 1e-9 and side * places[0, column] > 8:
-                    places[side * places[:, column] > 8, column] = side * np.inf
-        return places
+def _without_priors(
+    description: Description, sites: list[Site], unseen: set[str]
+) -> tuple[list[Site], set[str]]:
+    """Drop the unknowns that the likelihood does not need, and name those whose priors restrict it.
+
+    An unknown is cut loose from its parents, unless they decide which values it can take.
+    """
+    discrete = {site.name for site in sites if site.discrete}
+    needed = {site.name for site in sites} - unseen
+    kept, restricting = [], set()
+    # Children come first here, so each can ask for its parents.
+    for site in reversed(sites):
+        if site.name not in needed:
+            continue
+        moving_ends = description.parents(x for x in site.bounds if isinstance(x, Variable))
+        if not site.free or not site.parents or moving_ends or {site.name, *site.parents} <= discrete:
+            needed |= site.parents
+            restricting.add(site.name)
+            kept.append(site)
+        else:
+            stand_ins = [pt.constant(np.ones(description.shape(x))) for x in site.parameters]
+            description.parents(stand_ins)
+            kept.append(replace(site, parameters=stand_ins, parents=frozenset()))
+    return kept[::-1], restricting
+
+
+def _of_network(network: Network, likelihood: bool) -> Optimum:
+    """Find the best joint state by max-product variable elimination, and any ties with it."""
+    factors = [
+        (scope, np.where(table > -np.inf, 0, -np.inf) if likelihood and site.free else table)
+        for site, own in network.factors.items()
+        for scope, table in own
+    ]
+    best = Elimination(factors, network.states.sizes, network.sequence, (), log_max)
+    # Walking back, mark every entry that is part of some best joint state.
+    is_best: dict[int, np.ndarray] = {}
+    slack = LISTED_SLACK + 1e-14 * abs(float(best.rest))
+    for turn, bucket in reversed(list(enumerate(best.buckets))):
+        is_best[turn] = (bucket.table >= bucket.message - slack) & (bucket.table > -np.inf)
+        if others := bucket.scope[1:]:
+            source = best.rank[others[0]]
+            axes = tuple(i for i, x in enumerate(best.buckets[source].scope) if x not in others)
+            is_best[turn] &= is_best[source].any(axis=axes)
+    options = {
+        bucket.scope[0]: np.flatnonzero(is_best[turn].reshape(len(bucket.table), -1).any(axis=1))
+        for turn, bucket in enumerate(best.buckets)
+    }
+    extremes = np.array([options[i][[0, -1]] for i in range(len(options))], dtype=int).reshape(-1, 2)
+    least, greatest = (network.states.values(state[None]) for state in extremes.T)
+    tied = [name for name in least if np.any(least[name] != greatest[name])]
+    return Optimum(least, dict.fromkeys(tied, TIED), greatest if network.states.cut_off else {})

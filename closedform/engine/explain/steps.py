@@ -120,18 +120,9 @@ def _weighted(part: Weighted, marginals: Marginals) -> list[Step]:
                 r"\int P(\text{data} \mid \theta, u) \, P(\theta \mid u) \, d\theta",
             ),
         ]
-    states = part.integrand.states
-    if part.quadrature is not None:
-        names = listing(dict.fromkeys(axis.site.name for axis in part.integrand.axes), MAX_LISTED)
-        steps.append(
-            f"No formula integrates over {names}. Prior times likelihood is summed over "
-            f"{len(part.u):,} points around its peak, with an error of about {part.error:.0e}."
-        )
-    else:
+    if not part.integrand.axes:
         steps += _outer_table(part)
-    if states.sites:
-        summed = listing(states.sites, MAX_LISTED)
-        steps.append(f"The {part.integrand.state_count:,} states of {summed} are summed over.")
+    steps += part.rule.describe()
     steps.append("The posterior is the weighted mixture:" if inner else "The result:")
     return steps + results(part.unknowns, marginals)
 

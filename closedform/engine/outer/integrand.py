@@ -1,8 +1,11 @@
-"""The weight of the outer variables: every discrete state, at any points of the continuous axes."""
+"""The function that outer rules integrate: the joint density, inner unknowns integrated out."""
 
+import copy
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -11,16 +14,38 @@ from closedform.engine.blocks.conditional import Conditional
 from closedform.engine.blocks.plan import Plan
 from closedform.engine.discrete.elimination import log_sum
 from closedform.engine.discrete.scopes import States
-from closedform.engine.outer.axes import Axis, axes_of, to_values, values_at
-from closedform.graph.algebra import NamedValues, flatten
+from closedform.engine.outer.axes import (
+    Axis,
+    axes_of,
+    inside,
+    log_stick_jacobian,
+    named_values,
+    to_values,
+)
+from closedform.graph.algebra import NamedValues
+
+# A factorised covariance takes about this many arrays of its own size.
+_ARRAYS_PER_MATRIX = 8
+
+
+@dataclass
+class Work:
+    """Counts the numbers computed for one question, to hold them against `limits.WORK`."""
+
+    spent: int = 0
 
 
 class Integrand:
-    """A point is a row of `u` together with the number of a joint discrete state."""
+    """The joint density of the data and of a plan's outer unknowns.
 
-    def __init__(self, plan: Plan, lead: int = 0) -> None:
-        self.lead = lead
-        self.plan, description = plan, plan.description
+    An outer point is a row of values for the continuous `axes`, together with the number of a joint
+    state of the discrete unknowns. All densities are logs, and NaN where they cannot be computed.
+    `first_element` says where the stick breaking of a Dirichlet starts.
+    """
+
+    def __init__(self, plan: Plan, first_element: int = 0) -> None:
+        self.plan, self.first_element, self.work = plan, first_element, Work()
+        description = plan.description
         self.states = States(description, [site for site in plan.outer if site.discrete])
         self.state_count = math.prod(self.states.sizes)
         if self.states.sites:
@@ -30,91 +55,112 @@ class Integrand:
         self.axes: list[Axis] = [
             axis for site in plan.outer if not site.discrete for axis in axes_of(site, description)
         ]
-        self.spent = 0
-        # Whether any point so far had density zero.
-        self.met_zero = False
+
+    def within(self, axes: list[Axis]) -> Self:
+        """Give the same density on narrower axes. The two share their count of work."""
+        narrowed = copy.copy(self)
+        narrowed.axes = axes
+        return narrowed
+
+    @property
+    def names(self) -> str:
+        """The continuous outer unknowns, quoted for a message."""
+        return ", ".join(dict.fromkeys(f"'{axis.site.name}'" for axis in self.axes))
+
+    def describe_states(self) -> list[str]:
+        """Say in a sentence which discrete states are summed over, if any are."""
+        if not self.states.sites:
+            return []
+        return [f"The {self.state_count:,} states of {', '.join(self.states.sites)} are summed over."]
+
+    def points(self, x: np.ndarray, state: np.ndarray) -> NamedValues:
+        """Give the outer unknowns' values by name, for each row of x and the state beside it."""
+        return named_values(self.axes, x, self.first_element) | self.discrete_values(state)
+
+    def discrete_values(self, state: np.ndarray) -> NamedValues:
+        """Give the discrete unknowns' values by name, for each of these joint states."""
+        if not self.states.sites:
+            return {}
+        strides = np.cumprod([1, *self.states.sizes[:0:-1]])[::-1]
+        return self.states.values(state[:, None] // strides % self.states.sizes)
+
+    def conditional(self, points: NamedValues) -> Conditional:
+        """Solve the inner unknowns at these outer points."""
+        return Conditional(self.plan, points) if points else self._without_outer
+
+    @cached_property
+    def _without_outer(self) -> Conditional:
+        return Conditional(self.plan, {})
+
+    def log_joint(self, points: NamedValues) -> np.ndarray:
+        """Give the density at outer points that are given by name."""
+        return self.conditional(points).log_weight
+
+    def by_state(self, x: np.ndarray) -> np.ndarray:
+        """Give the density for each row of values (rows) in each discrete state (columns)."""
+        self.require_work(len(x))
+        logs = np.empty(len(x) * self.state_count)
+        self.work.spent += len(logs) * self.cost
+        for some in self.slices(len(logs)):
+            row, state = np.divmod(np.arange(some.start, some.stop), self.state_count)
+            logs[some] = self.log_joint(self.points(x[row], state))
+        return np.where(logs == np.inf, np.nan, logs).reshape(len(x), self.state_count)
+
+    def over_states(self, table: np.ndarray) -> np.ndarray:
+        """Sum the discrete states out of a result of `by_state`."""
+        return log_sum(table.T)
+
+    def at_values(self, x: np.ndarray) -> np.ndarray:
+        """Give the density at rows of values, without the Jacobian of any change of variables."""
+        self.require_work(len(x))
+        rows = max(limits.CHUNK // self.state_count, 1)
+        chunks = [self.over_states(self.by_state(x[i : i + rows])) for i in range(0, len(x), rows)]
+        return np.concatenate([*chunks, []])
+
+    def log_jacobian(self, u: np.ndarray) -> np.ndarray:
+        """Give what turns a density of the unknowns into one of their coordinates."""
+        slopes = sum(axis.log_slope(u[:, column]) for column, axis in enumerate(self.axes))
+        return slopes + log_stick_jacobian(self.axes, to_values(self.axes, u))
+
+    def __call__(self, u: np.ndarray) -> np.ndarray:
+        """Give the density of the coordinates u, with the discrete states summed out."""
+        x = to_values(self.axes, u)
+        return np.where(inside(self.axes, x), self.at_values(x) + self.log_jacobian(u), np.nan)
 
     @cached_property
     def cost(self) -> int:
-        """Of one point. Measuring it is also the first test of whether the plan is conjugate."""
-        return self.measure(flat=False)
+        """Roughly how many numbers one outer point takes.
 
-    def measure(self, *, flat: bool) -> int:
-        if not self.plan.outer:
-            return 1
-        u = np.array([[0.1], [0.2]]).repeat(len(self.axes), axis=1)
-        points = self.points(u, np.array([0, self.state_count - 1]))
-        return Conditional(self.plan, points, flat=flat).cost
+        Measuring it raises `NotConjugate` if the plan's inner unknowns have no closed form.
+        """
+        return Conditional(self.plan, self.two_points()).cost if self.plan.outer else 1
 
-    def points(self, u: np.ndarray, state: np.ndarray) -> NamedValues:
-        values = values_at(self.axes, to_values(self.axes, u), self.lead)
-        if self.states.sites:
-            strides = np.cumprod([1, *self.states.sizes[:0:-1]])[::-1]
-            values |= self.states.values(state[:, None] // strides % self.states.sizes)
-        return values
+    def two_points(self) -> NamedValues:
+        """Give two arbitrary outer points, which show what varies from point to point."""
+        x = np.array([axis.value(np.array([0.1, 0.2])) for axis in self.axes]).reshape(-1, 2).T
+        return self.points(x, np.array([0, self.state_count - 1]))
 
     def slices(self, count: int, extra_cost: int = 0) -> Iterator[slice]:
+        """Cut `count` outer points into runs that fit in memory."""
         step = max(limits.CHUNK // (self.cost + extra_cost), 1)
         return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
-    def require_work(self, nodes: float) -> None:
+    def require_work(self, rows: float) -> None:
+        """Refuse if this many more rows of values would go past the limit on work."""
+        if not self.plan.outer:
+            return
+        what = f"summing over '{self.plan.outer[0].name}' takes {{}} steps or more"
+        points = rows * self.state_count
         # Measuring the cost takes seconds where there are large matrices, so their size goes first.
+        limits.require(self.work.spent + points * self._matrix_cost, limits.WORK, what)
+        limits.require(self.work.spent + points * self.cost, limits.WORK, what)
+
+    @cached_property
+    def _matrix_cost(self) -> int:
         outer = {site.name for site in self.plan.outer}
         sides = [
-            x.shape[-1]
-            for x in self.plan.sites
-            if x.family.name == "MvNormal" and x.parents & outer
+            site.shape[-1]
+            for site in self.plan.sites
+            if site.family.name == "MvNormal" and site.parents & outer
         ]
-        work = self.spent + nodes * self.state_count * 8 * max(sides, default=0) ** 2
-        if work < limits.WORK:
-            work = self.spent + nodes * self.state_count * self.cost
-        name = self.plan.outer[0].name if self.plan.outer else ""
-        limits.require(work, limits.WORK, f"summing over '{name}' takes {{}} steps or more")
-
-    def log_weights(self, u: np.ndarray, *, jacobian: bool = True) -> np.ndarray:
-        """For each row of u and each state; NaN where it cannot be computed."""
-        self.require_work(len(u))
-        weights = np.empty(len(u) * self.state_count)
-        self.spent += len(weights) * self.cost
-        for some in self.slices(len(weights)):
-            node, state = np.divmod(np.arange(some.start, some.stop), self.state_count)
-            weights[some] = self.score(self.points(u[node], state))
-        table = weights.reshape(len(u), self.state_count)
-        for column, axis in enumerate(self.axes):
-            slope = axis.log_volume(u[:, column]) if jacobian else 0
-            table += np.where(axis.resolves(u[:, column]), slope, np.nan)[:, None]
-        self.met_zero |= bool(np.any(table.max(axis=1) == -np.inf))
-        return np.where(table == np.inf, np.nan, table)
-
-    def score(self, points: NamedValues) -> np.ndarray:
-        return Conditional(self.plan, points).log_weight
-
-    def __call__(self, u: np.ndarray) -> np.ndarray:
-        """The log density of u, with the discrete states summed out."""
-        step = max(limits.CHUNK // self.state_count, 1)
-        self.require_work(len(u))
-        sums = [log_sum(self.log_weights(u[i : i + step]).T) for i in range(0, len(u), step)]
-        return np.concatenate([*sums, []])
-
-    def landmarks(self, axis: Axis, count: int) -> np.ndarray:
-        """Coordinates worth a look: across the prior, at the model's numbers, at every scale."""
-        powers = np.logspace(-9, 12, max(count // 8, 22))
-        values = [powers, -powers, np.linspace(-10, 10, count // 8)]
-        description, site = self.plan.description, axis.site
-        if site.family.law is not None and not site.parents:
-            law = site.family.law(*site.arguments(description.evaluator()))
-            own = law.map(lambda x: flatten(x, site.shape)[0, axis.element])
-            values.append(own("ppf", (np.arange(count // 4) + 0.5) / (count // 4)))
-        numbers = [x.ravel() for x in description.constants.values() if x is not None and x.size]
-        own_numbers = []
-        for x in numbers:
-            x = x[np.isfinite(x)].astype(float)
-            if len(x):
-                own_numbers += [x[:: 1 + len(x) // 40], [x.mean(), (x.min() + x.max()) / 2]]
-        distinct = np.unique(np.concatenate([*own_numbers, [0.0]]))
-        values += [
-            distinct[:: 1 + 4 * len(distinct) // count],
-            (distinct[1:] + distinct[:-1])[: count // 8] / 2,
-        ]
-        u = np.append(axis.coordinate(np.concatenate(values)), np.linspace(-12, 12, count // 8))
-        return np.unique(u[np.isfinite(u) & axis.resolves(u)])
+        return _ARRAYS_PER_MATRIX * max(sides, default=0) ** 2

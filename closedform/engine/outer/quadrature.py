@@ -1,208 +1,219 @@
-"""Integrates over the continuous outer scalars, and gives their marginals and draws."""
+"""The outer rule for up to three continuous scalars: the trapezoid rule on adaptive lattices."""
 
-from dataclasses import replace
+import copy
 from functools import cached_property
-from itertools import product
 
 import numpy as np
+from scipy import special
 
+from closedform.engine import limits
 from closedform.engine.marginals.base import Marginal
-from closedform.engine.outer.curve import Curve
+from closedform.engine.outer import rejection, tails
+from closedform.engine.outer.axes import inside, is_simplex
+from closedform.engine.outer.curve import BoxCurve, Curve
+from closedform.engine.outer.integral import TOLERANCE, Integral
 from closedform.engine.outer.integrand import Integrand
-from closedform.engine.outer.lattice import Lattice
-from closedform.engine.outer.search import Peak, TooManyPeaks, find_peaks, heights
+from closedform.engine.outer.partition import Partition
+from closedform.engine.outer.rule import OuterRule
 from closedform.errors import NoClosedForm
-from closedform.graph.families import OTHER, POTENTIAL
+from closedform.graph.algebra import NamedValues, flatten
+from closedform.graph.description import Site
 
-# By dimension: about the fewest points that a search and a lattice take.
+# By the number of axes: about the fewest points that a search and a lattice take.
 _FEWEST_POINTS = (400, 1_500, 6_000)
+# The probability of each discrete state is checked for convergence, up to this many states.
+_STATES_CHECKED = 1024
+# Outer points that are lighter than this are dropped; even a heavy tail's variance can spare them.
+_LEAST_WEIGHT = 1e-34
+# Boxes that are lighter than this do not show in a distribution function.
+_LEAST_SHARE = 1e-12
+# About one proposal in this many is accepted; the draws' states are found so many at a time.
+_PROPOSALS_PER_DRAW, _DRAWS_AT_ONCE = 3, 1_000
+# A density's limit at an end is taken this close to it, where a square does not yet underflow.
+_CLOSE_TO_END = 1e-150
 
 
-def search(integrand: Integrand) -> tuple[list[Peak], list[np.ndarray]]:
-    """The peaks, and the landmarks tried. The cheaper a point is, the more of them are tried."""
-    effort = int(np.clip(4e6 / (integrand.cost * integrand.state_count), 160, 2048))
-    count = effort * 2 if len(integrand.axes) == 1 else effort // 2
-    pools = [integrand.landmarks(axis, count) for axis in integrand.axes]
-    try:
-        peaks = find_peaks(integrand, pools, effort)
-    except TooManyPeaks:
-        name = integrand.axes[0].site.name
-        raise NoClosedForm(f"the density of '{name}' has more peaks than can be found") from None
-    if not peaks:
-        raise NoClosedForm(
-            f"no value of '{integrand.axes[0].site.name}' was found under which the data can occur",
-            "Check the data against the model.",
-        )
-    return peaks, pools
+class Quadrature(OuterRule):
+    """Cuts the range into boxes where the density is smooth, and sums over a lattice in each."""
 
+    max_scalars = len(_FEWEST_POINTS)
 
-def within_walls(integrand: Integrand, peaks: list[Peak], pools: list[np.ndarray]) -> list[Peak]:
-    """Where the density ends abruptly at one value of an axis, end the axis there too."""
-    narrowed = list(integrand.axes)
-    for (column, axis), side in product(enumerate(integrand.axes), (-1, 1)):
-        wall = _wall(integrand, peaks, pools, column, side)
-        if wall is not None:
-            end = float(axis.value(np.array(wall)))
-            before = narrowed[column]
-            narrowed[column] = replace(before, low=end) if side < 0 else replace(before, high=end)
-    if narrowed == integrand.axes:
-        return peaks
-    integrand.axes = narrowed
-    return search(integrand)[0]
-
-
-def _wall(
-    integrand: Integrand, peaks: list[Peak], pools: list[np.ndarray], column: int, side: int
-) -> float | None:
-    if not integrand.met_zero:
-        return None
-    peak = peaks[0]
-    width = np.linalg.norm(peak.frame[column])
-
-    def along(bases: np.ndarray, places: np.ndarray) -> np.ndarray:
-        u = np.repeat(bases[:, None], len(places), axis=1)
-        u[..., column] = places
-        return integrand(u.reshape(-1, u.shape[-1])).reshape(u.shape[:-1])
-
-    ray = peak.place[column] + side * width * np.append(0, 2.0 ** np.arange(-4, 12))
-    places = np.unique(np.concatenate([ray, pools[column], [x.place[column] for x in peaks]]))[
-        ::side
-    ]
-    for _ in range(16):
-        values = along(peak.place[None], places)[0]
-        last = np.flatnonzero(np.isfinite(values)).max(initial=-1)
-        if last in (-1, len(places) - 1) or values[last + 1] != -np.inf:
-            return None
-        inside, outside, height = places[last], places[last + 1], values[last]
-        places = np.linspace(inside, outside, 17)
-        if abs(outside - inside) < 1e-3 * width and height < peak.height - 45:
-            return None
-    # The wall must stand at the same place whatever the other axes are.
-    rng = np.random.default_rng(0)
-    near = peak.place + 3 * rng.standard_normal((12, len(pools))) @ peak.frame.T
-    far = np.stack([rng.choice(pool, 12) for pool in pools], axis=1)
-    bases = np.concatenate([near, far, [x.place for x in peaks]])
-    beyond = outside + side * np.append(1e-12 * abs(outside), width * np.array([1e-3, 1, 30]))
-    if height < peak.height - 45 or np.isfinite(along(bases, beyond)).any():
-        return None
-    return float(inside)
-
-
-def jumps(lattice: Lattice) -> list[Peak]:
-    """The steps in a density of one axis, as very narrow peaks: the lattice then crowds there."""
-    order = np.argsort(lattice.nodes[:, 0])
-    u, weights = lattice.u[order, 0], lattice.weights[order] / lattice.weights.max()
-    rise = np.abs(np.diff(weights))
-    around = np.pad(rise, 1)
-    found = np.flatnonzero((rise > 1e-4) & (rise > 1.5 * np.maximum(around[:-2], around[2:])))
-    found = found[np.argsort(-rise[found])[:200]]
-    left, right = u[found], u[found + 1]
-    widths = 1e-4 * (right - left)
-    before, after = np.exp(
-        heights(lattice.integrand, np.array([left, right])[..., None]) - lattice.log_integral
-    )
-    for _ in range(16):
-        middle = (left + right) / 2
-        height = np.exp(heights(lattice.integrand, middle[:, None]) - lattice.log_integral)
-        not_yet = np.abs(height - before) < np.abs(height - after)
-        left, right = np.where(not_yet, middle, left), np.where(not_yet, right, middle)
-    return [Peak(np.array([x]), 0, np.array([[w]])) for x, w in zip(left, widths, strict=True)]
-
-
-def require_decay(integrand: Integrand, peak: Peak) -> None:
-    """Without proper priors, a low plateau far from the peak would still hold infinite mass."""
-    unknown = (OTHER, POTENTIAL)
-    if not any(site.improper or site.family in unknown for site in integrand.plan.sites):
-        return
-    real = np.array([not axis.ends for axis in integrand.axes])
-    unit = np.where(real, np.abs(peak.place) + np.linalg.norm(peak.frame, axis=1), 1)
-    for direction in np.array([x for x in product((-1, 0, 1), repeat=len(real)) if any(x)]):
-        moving = direction != 0
-        distances = 2.0 ** np.arange(2, 41 if real[moving].all() else 7)
-        # Where the arithmetic gives out, the last two points that it reached decide.
-        ray = heights(integrand, peak.place + np.outer(distances, direction * unit))
-        reached = ray[: np.append(np.isfinite(ray), False).argmin()]
-        if len(reached) < 2 or reached[-1] - reached[-2] + np.log(2) * real[moving].any() < -1e-3:
-            continue
-        name = integrand.axes[moving.argmax()].site.name
-        raise NoClosedForm(
-            f"the density does not die away as '{name}' runs to the end of its range, "
-            "so the posterior is improper",
-            "Give it a proper prior.",
-        )
-
-
-class Quadrature:
     def __init__(self, integrand: Integrand) -> None:
+        super().__init__(integrand)
         integrand.require_work(_FEWEST_POINTS[len(integrand.axes) - 1])
-        self.integrand = integrand
-        peaks, pools = search(integrand)
-        require_decay(integrand, peaks[0])
-        self.peaks = within_walls(integrand, peaks, pools)
-        self.lattice = Lattice(integrand, self.peaks)
-        if len(integrand.axes) == 1 and not self.lattice.converge(patience=4_000):
-            self.lattice = Lattice(integrand, self.peaks + jumps(self.lattice))
-        self.lattice.converge()
+        self.methods = ["quadrature", "enumeration"] if integrand.states.sites else ["quadrature"]
+        self.draw_cost = integrand.cost * integrand.state_count * _PROPOSALS_PER_DRAW
+        self.partition = Partition(integrand)
+        if self.partition.undefined:
+            raise NoClosedForm(
+                f"the density is undefined at values of {integrand.names} that can occur",
+                "Look for an index out of range, or the log or the root of a negative number.",
+            )
+        tails.require_decay(integrand, self.partition.top)
+        self.integral = Integral(self.partition)
         self._curves: dict[int, Curve] = {}
+        self._weigh()
+        while 1 < integrand.state_count <= _STATES_CHECKED and self._refine(self.weights, TOLERANCE):
+            pass
+
+    def _weigh(self) -> None:
+        """Take over the integral's nodes, and share each one's weight among the discrete states."""
+        integral, states = self.integral, self.integrand.state_count
+        self.nodes, self.error = integral.values, integral.error
+        self.log_evidence = integral.log_integral
+        limits.require(len(self.nodes) * states, limits.TABLE_ENTRIES, "there are {} outer points")
+        weights = integral.weights[:, None]
+        if states > 1:
+            weights = weights * special.softmax(self.integrand.by_state(self.nodes), axis=1)
+        self.weights = np.where(weights > _LEAST_WEIGHT, weights, 0)
+
+    def converges(self, terms: np.ndarray) -> np.ndarray:
+        """Tell for each sum whether its terms have died away at the last nodes."""
+        return self.integral.truncation_error(terms) <= TOLERANCE
+
+    def refine_for(self, terms: np.ndarray) -> bool:
+        """Halve steps if the sums need it. The estimate is cautious, so they get twice the room."""
+        return self._refine(terms, 2 * TOLERANCE)
+
+    def _refine(self, terms: np.ndarray, tolerance: float) -> bool:
+        errors = self.integral.discretisation_errors(terms)
+        if errors.sum() < tolerance:
+            return False
+        self.integral.refine(errors)
+        self._weigh()
+        return True
+
+    def excludes(self, values: NamedValues) -> np.ndarray:
+        """Tell which points lie inside a box where no positive density was found."""
+        axes = self.integrand.axes
+        if not self.partition.empty or any(is_simplex(axis.site) for axis in axes):
+            return super().excludes(values)
+        columns = [flatten(values[x.site.name], x.site.shape)[:, x.element] for x in axes]
+        x = np.stack(np.broadcast_arrays(*columns), axis=1)
+        return np.any([inside(box, x) for box in self.partition.empty], axis=0)
+
+    def describe(self) -> list[str]:
+        """Say how many points were summed, and with what error."""
+        names, boxes = self.integrand.names.replace("'", ""), len(self.partition.boxes)
+        sentences = [
+            f"No formula integrates over {names}. Prior times likelihood is summed over "
+            f"{len(self.nodes):,} points around its peak, with an error of about {self.error:.0e}."
+        ]
+        if boxes > 1:
+            sentences.append(f"It has jumps or spikes, so the range is summed in {boxes} parts.")
+        return sentences + self.integrand.describe_states()
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Pick a box, draw the values by rejection, and then the state given the values."""
+        lattices, shares = self.integral.lattices, self.integral.shares
+        picked = rng.choice(len(shares), count, p=shares / shares.sum())
+        x, state = np.empty((count, len(self.integrand.axes))), np.zeros(count, dtype=int)
+        for box, number in zip(*np.unique(picked, return_counts=True), strict=True):
+            x[picked == box] = rejection.draw(lattices[box], number, rng)
+        if self.integrand.state_count > 1:
+            for start in range(0, count, _DRAWS_AT_ONCE):
+                self.integrand.work.spent = 0
+                logs = self.integrand.by_state(x[start : start + _DRAWS_AT_ONCE])
+                # The Gumbel-max trick picks each state in proportion to its weight.
+                state[start : start + len(logs)] = (logs + rng.gumbel(size=logs.shape)).argmax(axis=1)
+        return x, state
+
+    def marginal(self, site: Site) -> Marginal:
+        """Give the marginal of an unknown whose elements are axes."""
+        columns = [i for i, axis in enumerate(self.integrand.axes) if axis.site is site]
+        if not is_simplex(site):
+            return QuadratureMarginal([(self, column) for column in columns], site.shape)
+        # Only the first share of a stick is an element itself, so each element goes first in turn.
+        length = site.shape[-1]
+        turns = [self, *(Quadrature(Integrand(self.integrand.plan, k)) for k in range(1, length))]
+        sources = [(rule, first) for first in columns[:: length - 1] for rule in turns]
+        return QuadratureMarginal(sources, site.shape)
+
+    @cached_property
+    def moments(self) -> np.ndarray:
+        """The mean and the variance (rows) of each axis; NaN where a tail is too heavy."""
+        self.integrand.work.spent = 0
+        exist = tails.finite_moments(self.integrand, self.partition.top)
+        return np.where(exist, self.integral.moments()[:2], np.nan)
+
+    def support(self, column: int) -> tuple[float, float]:
+        """Give the ends of an axis, leaving out the outer boxes in which the density is zero."""
+        axes = [box.integrand.axes[column] for box in self.partition.boxes]
+        return min(axis.low for axis in axes), max(axis.high for axis in axes)
 
     def curve(self, column: int) -> Curve:
+        """Give an axis's marginal. Any but the first axis needs lattices of its own."""
         if column not in self._curves:
-            self.integrand.spent = 0
-            lattice = Lattice(self.integrand, self.peaks, column) if column else self.lattice
-            if column:
-                lattice.converge()
-            self._curves[column] = Curve(lattice, column)
+            self.integrand.work.spent = 0
+            integral = Integral(self.partition, column, for_cdf=True) if column else self.integral
+            # Copies, because a curve may refine its lattice.
+            curves = [
+                BoxCurve(copy.copy(lattice), column, share)
+                for lattice, share in zip(integral.lattices, integral.shares, strict=True)
+                if share > _LEAST_SHARE
+            ]
+            self._curves[column] = Curve(curves)
         return self._curves[column]
 
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """By rejection, under a roof over each node's cell that its neighbours' heights set."""
-        lattice = self.lattice
-        logs = np.where(lattice.weights > 0, lattice.logs, -np.inf)
-        rise = np.nan_to_num(lattice.beside(logs) - logs, nan=0, posinf=0, neginf=0).max(axis=0)
-        roof = logs + np.clip(rise, 0, 20).sum(axis=0) * 0.55 + 0.1 * lattice.size
-        chances = np.exp(roof - roof.max())
-        rate = np.exp(logs - roof.max()).sum() / chances.sum()
-        kept: list[np.ndarray] = []
-        while (missing := count - sum(map(len, kept))) > 0:
-            self.integrand.spent = 0
-            batch = min(int(1.05 * missing / rate) + 16, 2_000)
-            cells = rng.choice(len(roof), batch, p=chances / chances.sum())
-            jitter = rng.uniform(-0.5, 0.5, (batch, lattice.size))
-            u, volume = lattice.place((lattice.nodes[cells] + jitter) * lattice.step)
-            kept.append(u[np.log(rng.random(batch)) < self.integrand(u) + volume - roof[cells]])
-        return np.concatenate(kept)[:count]
+    def pdf(self, column: int, x: np.ndarray) -> np.ndarray:
+        """Give an axis's marginal density. With one axis, that is the integrand itself."""
+        if len(self.integrand.axes) > 1:
+            return self.curve(column).pdf(x)
+        self.integrand.work.spent = 0
+        low, high = self.support(column)
+        logs = self.integrand.at_values(np.clip(x, low, high)[:, None])
+        for end, inwards in ((low, 1), (high, -1)):
+            if np.isfinite(end) and np.any(x == end):
+                logs[x == end] = self._log_limit(end, inwards)
+        within = (x >= low) & (x <= high) & ~np.isnan(logs)
+        return np.where(within, np.exp(logs - self.log_evidence), 0)
+
+    def _log_limit(self, end: float, inwards: int) -> float:
+        """Give the limit of the log integrand at an end, where it may itself be undefined."""
+        distance = max(16 * np.spacing(abs(end)), _CLOSE_TO_END)
+        nearer, near = self.integrand.at_values(end + inwards * distance * np.array([[1], [16]]))
+        # A density that still changes by a hundredth there goes as a power of the distance.
+        return nearer if not abs(nearer - near) > 0.01 else np.sign(nearer - near) * np.inf
 
 
-class Integrated(Marginal):
-    """A variable whose elements are each an axis of a quadrature."""
+class QuadratureMarginal(Marginal):
+    """The marginal of a variable. `sources` names a rule and one of its axes for each element."""
 
     title = "A density found by quadrature"
 
     def __init__(self, sources: list[tuple[Quadrature, int]], shape: tuple[int, ...]) -> None:
         self.sources, self.shape = sources, shape
-
-    def _by_curve(self, element: np.ndarray) -> list[tuple[Curve, np.ndarray]]:
-        return [(Quadrature.curve(*self.sources[i]), element == i) for i in np.unique(element)]
+        self.error = max(rule.error for rule, _ in sources)
 
     def at(self, method: str, x: np.ndarray, element: np.ndarray) -> np.ndarray:
+        """Give `cdf`, `sf` or `pdf` at each x, for the flat element beside it."""
         result = np.empty(len(x))
-        for curve, where in self._by_curve(element):
-            result[where] = curve.at(method, x[where])
-        return result
+        for index in np.unique(element):
+            (rule, column), where = self.sources[index], element == index
+            if method == "pdf":
+                result[where] = rule.pdf(column, x[where])
+            else:
+                result[where] = rule.curve(column).cdf(x[where])
+        return np.where(np.isnan(x), np.nan, 1 - result if method == "sf" else result)
 
     def quantile(self, q: np.ndarray, element: np.ndarray) -> np.ndarray:
-        result = np.empty(len(q))
-        for curve, where in self._by_curve(element):
-            result[where] = curve.quantile(q[where])
+        """Give the quantile at each q, for the flat element beside it."""
+        low, high = (end[element] for end in self.ends)
+        result = np.where(q == 0, low, np.where(q == 1, high, np.nan))
+        for index in np.unique(element):
+            (rule, column), where = self.sources[index], (element == index) & (q > 0) & (q < 1)
+            result[where] = rule.curve(column).quantile(q[where])
         return result
 
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each flat element's mean and variance."""
         with np.errstate(all="ignore"):
-            found = [(own.lattice.moments(), column) for own, column in self.sources]
-        return np.array([x[0][i] for x, i in found]), np.array([x[1][i] for x, i in found])
+            mean, variance = np.array([rule.moments[:, column] for rule, column in self.sources]).T
+        return mean, variance
 
     @property
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
-        axes = [own.integrand.axes[column] for own, column in self.sources]
-        return np.array([axis.low for axis in axes]), np.array([axis.high for axis in axes])
+        """Each flat element's support."""
+        low, high = np.array([rule.support(column) for rule, column in self.sources]).T
+        return low, high

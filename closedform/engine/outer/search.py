@@ -1,249 +1,178 @@
-"""Finds the peaks of a log density in a few dimensions, however narrow or far away they are.
+"""Looks for the peaks of a density in a few dimensions, however narrow or far away they are.
 
-All starts climb together, so that each step is one vectorised evaluation. SciPy's optimisers ask
-for one point at a time, which is a hundred times slower here.
+This is a multistart search, so it finds the peaks that a slope leads to from some trial value.
+`features` adds those that only the model's graph announces.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
-type Function = Callable[[np.ndarray], np.ndarray]
+from closedform.engine.outer.ascent import LocalMaximum, climb, distinct, heights
+from closedform.engine.outer.axes import Axis
+from closedform.engine.outer.integrand import Integrand
+from closedform.errors import NoClosedForm
+from closedform.graph.algebra import flatten
+from closedform.graph.description import Description
 
-_STEP_LENGTHS = np.array([1 / 512, 1 / 32, 1 / 4, 1, 2.5, 8, 40])
-
-
-@dataclass
-class Peak:
-    """`frame` is a square root of the covariance of the Normal that fits at `place`."""
-
-    place: np.ndarray
-    height: float
-    frame: np.ndarray
-
-    @property
-    def log_mass(self) -> float:
-        return self.height + np.linalg.slogdet(self.frame)[1]
-
-    def covers(self, places: np.ndarray) -> np.ndarray:
-        return np.linalg.norm(np.linalg.solve(self.frame, (places - self.place).T), axis=0) < 1
-
-
-def heights(function: Function, u: np.ndarray) -> np.ndarray:
-    """For points along the last axis; minus infinity where the function is undefined."""
-    values = function(u.reshape(-1, u.shape[-1])).reshape(u.shape[:-1])
-    return np.where(np.isnan(values), -np.inf, values)
+# One round of trial points computes about this many numbers, within these bounds on the points.
+_NUMBERS_PER_ROUND = 4e6
+LEAST_EFFORT, _MOST_EFFORT = 160, 2048
+# Trial values cover these powers of ten, and coordinates up to this far from zero.
+_POWERS_OF_TEN, _COORDINATE_REACH = (-9, 12), 12
+# Of each array of numbers in the model, about this many become trial values.
+_VALUES_PER_ARRAY = 40
+# With this many peaks there may be more, so random starts go on until some rounds in a row find
+# nothing new within so many nats of the top (e^-13 is 2e-6). After the last round it is refused.
+_MANY_PEAKS, _QUIET_ROUNDS, _NEW_PEAK_NATS, _MAX_ROUNDS = 3, 2, 13, 12
+# A mirror image of the best peak is climbed from if it is within this many nats of it.
+_IMAGE_NATS, _MAX_IMAGES = 40, 7
 
 
-class TooManyPeaks(Exception):
-    """Each new round of the search still finds peaks that matter."""
+def effort_for(integrand: Integrand) -> int:
+    """Choose the number of trial points in a round: the cheaper a point, the more of them."""
+    affordable = _NUMBERS_PER_ROUND / (integrand.cost * integrand.state_count)
+    return int(np.clip(affordable, LEAST_EFFORT, _MOST_EFFORT))
 
 
-def find_peaks(function: Function, pools: list[np.ndarray], effort: int) -> list[Peak]:
-    """Try combinations of each axis's landmarks, climb, then scan the axes through the best peak.
+def trial_values(axis: Axis, description: Description, count: int) -> np.ndarray:
+    """List about `count` values to try: at every scale, across the prior, at the model's numbers."""
+    powers = np.logspace(*_POWERS_OF_TEN, max(count // 8, np.ptp(_POWERS_OF_TEN) + 1))
+    values = [powers, -powers, np.linspace(-10, 10, count // 8)]
+    site = axis.site
+    if site.family.law is not None and not site.parents:
+        prior = site.family.law(*site.arguments(description.evaluator()))
+        own = prior.map(lambda x: flatten(x, site.shape)[0, axis.element])
+        values.append(own("ppf", (np.arange(count // 4) + 0.5) / (count // 4)))
+    numbers = model_numbers(description)
+    midpoints = (numbers[1:] + numbers[:-1]) / 2
+    values += [numbers[:: 1 + 4 * len(numbers) // count], midpoints[: count // 8]]
+    return np.concatenate(values)
 
-    Where that shows a rugged landscape, go on from new starts until two rounds find nothing new.
+
+def model_numbers(description: Description) -> np.ndarray:
+    """List, in order, a sample of the model's data and constants, and the middle of each array."""
+    numbers = [np.zeros(1)]
+    for array in description.constants.values():
+        if isinstance(array, np.ndarray) and len(x := array[np.isfinite(array)].astype(float)):
+            middles = np.array([x.mean(), (x.min() + x.max()) / 2])
+            numbers += [x[:: 1 + len(x) // _VALUES_PER_ARRAY], middles]
+    return np.unique(np.concatenate(numbers))
+
+
+def trial_coordinates(axis: Axis, values: np.ndarray, count: int) -> np.ndarray:
+    """Sort the coordinates of the values that the axis contains, with `count` evenly spaced ones."""
+    even = np.linspace(-_COORDINATE_REACH, _COORDINATE_REACH, count)
+    u = np.append(axis.coordinate(values), even)
+    return np.unique(u[axis.contains(axis.value(u))])
+
+
+def find_maxima(
+    integrand: Integrand, values: list[np.ndarray], effort: int, known: list[LocalMaximum]
+) -> list[LocalMaximum]:
+    """Add to the `known` peaks those found from each axis's trial values, the heaviest first.
+
+    It climbs from random combinations of the values, then from the local maxima along each axis
+    through the best peak. If that shows many peaks, it goes on from new random starts.
     """
+    trials = [
+        trial_coordinates(axis, own, effort // 8)
+        for axis, own in zip(integrand.axes, values, strict=True)
+    ]
     rng = np.random.default_rng(0)
-    peaks: list[Peak] = []
-    if len(pools) > 1:
-        peaks = _from_random_starts(function, pools, effort, max(effort // 64, 4), rng)
-        if not peaks:
-            return []
-    for _ in range(1 if len(pools) == 1 else 3):
-        centre = peaks[0].place if peaks else np.zeros(1)
-        starts, values, widths = _scan(function, centre, pools, peaks, max(effort // 16, 4))
-        if not len(starts):
-            break
-        best = peaks[0].log_mass if peaks else -np.inf
-        peaks = _distinct(peaks + climb(function, starts, values, widths))
-        if peaks[0].log_mass < best + 1:
-            break
-    quiet_rounds = 0 if len(peaks) > 2 else 2
-    for _ in range(12):
-        if quiet_rounds == 2:
-            return peaks
-        found = _from_random_starts(function, pools, 16 * effort, effort // 8, rng)
-        matters = [peak for peak in found if peak.log_mass > peaks[0].log_mass - 13]
-        news = any(not any(old.covers(peak.place) for old in peaks) for peak in matters)
-        peaks, quiet_rounds = _distinct(peaks + found), 0 if news else quiet_rounds + 1
-    raise TooManyPeaks
+    if len(trials) == 1:
+        maxima = distinct(known + _along_axes(integrand, trials, known, effort // 16))
+    else:
+        found = _from_random_starts(integrand, trials, effort, max(effort // 64, 4), rng)
+        maxima = distinct(known + found)
+        for _ in range(3 if maxima else 0):
+            best = maxima[0].log_mass
+            maxima = distinct(maxima + _along_axes(integrand, trials, maxima, effort // 16))
+            if maxima[0].log_mass < best + 1:
+                break
+    if len(maxima) < _MANY_PEAKS:
+        return maxima
+    quiet = 0
+    for _ in range(_MAX_ROUNDS):
+        found = _from_random_starts(integrand, trials, 16 * effort, effort // 8, rng)
+        heavy = [peak for peak in found if peak.log_mass > maxima[0].log_mass - _NEW_PEAK_NATS]
+        all_known = all(any(old.covers(peak.location) for old in maxima) for peak in heavy)
+        maxima, quiet = distinct(maxima + found), quiet + 1 if all_known else 0
+        if quiet == _QUIET_ROUNDS:
+            return maxima
+    raise NoClosedForm(f"the density of {integrand.names} has more peaks than can be found")
 
 
 def _from_random_starts(
-    function: Function, pools: list[np.ndarray], tries: int, count: int, rng: np.random.Generator
-) -> list[Peak]:
+    integrand: Integrand, trials: list[np.ndarray], tries: int, climbs: int, rng: np.random.Generator
+) -> list[LocalMaximum]:
+    """Evaluate random combinations of trial coordinates, and climb from some of the better ones."""
     columns = []
-    for pool in pools:
-        # Half from the middle of the pool: else nearly every point has one absurd coordinate.
-        share = np.where(rng.random(tries) < 0.5, rng.random(tries), rng.uniform(0.25, 0.75, tries))
-        columns.append(np.interp(share, np.linspace(0, 1, len(pool)), pool))
+    for own in trials:
+        # Half come from the middle of the list, or nearly every point has one absurd coordinate.
+        anywhere = rng.random(tries) < 0.5
+        level = np.where(anywhere, rng.random(tries), rng.uniform(0.25, 0.75, tries))
+        columns.append(np.interp(level, np.linspace(0, 1, len(own)), own))
     tried = np.stack(columns, axis=1)
-    values = heights(function, tried)
+    values = heights(integrand, tried)
     ranked = np.argsort(-values)[: np.isfinite(values).sum()]
     if not len(ranked):
         return []
-    # The best points often share a basin, so others come from further down the ranking.
+    # The best points often lead to one peak, so the starts thin out over the best third.
     last = max(len(ranked) // 3, 1)
-    ranks = np.geomspace(1, last, count).astype(int) - 1
-    chosen = ranked[np.unique(np.minimum(np.maximum(ranks, np.arange(count)), last - 1))]
-    starts = tried[chosen]
-    return climb(function, starts, values[chosen], 0.05 + 0.02 * np.abs(starts))
+    ranks = np.maximum(np.geomspace(1, last, climbs).astype(int) - 1, np.arange(climbs))
+    starts = tried[ranked[np.unique(np.minimum(ranks, last - 1))]]
+    return climb(integrand, starts, guessed_widths(starts))
 
 
-def _scan(
-    function: Function, centre: np.ndarray, pools: list[np.ndarray], known: list[Peak], most: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Local maxima along each axis through `centre`, and its mirror images."""
-    size = len(centre)
-    lines = []
-    for axis, pool in enumerate(pools):
-        line = np.tile(centre, (len(pool) + 1, 1))
-        line[:, axis] = np.sort(np.append(pool, centre[axis]))
-        lines.append(line)
-    mirrors = [
-        centre * np.where(np.isin(range(size), flip), -1, 1)
-        for flip in combinations(range(size), 2)
-    ]
-    swaps = [
-        centre[np.where(np.arange(size) == i, j, np.where(np.arange(size) == j, i, range(size)))]
-        for i, j in combinations(range(size), 2)
-    ]
-    images = np.reshape([*mirrors, *swaps, -centre][: 7 if known else 0], (-1, size))
-    everything = heights(function, np.concatenate([*lines, images]))
-    *values, at_images = np.split(everything, np.cumsum([len(line) for line in lines]))
-    scale = np.linalg.norm(known[0].frame, axis=1) if known else np.ones(1)
-    promising = at_images > (known[0].height - 40 if known else 0)
-    found = [(images[promising], at_images[promising], np.tile(scale, (int(promising.sum()), 1)))]
-    for axis, (line, value) in enumerate(zip(lines, values, strict=True)):
-        padded = np.pad(value, 1, constant_values=-np.inf)
-        slack = 1e-9 * (1 + np.abs(value))
-        top = (value >= padded[:-2]) & (value > padded[2:] + slack) & np.isfinite(value)
-        top[np.argmax(value)] |= np.isfinite(value.max())
-        widths = np.tile(scale, (len(line), 1))
-        widths[:, axis] = np.maximum(
-            np.gradient(line[:, axis]), 1e-9 * (1e-3 + np.abs(line[:, axis]))
-        )
-        found.append((line[top], value[top], widths[top]))
-    starts, scores, widths = map(np.concatenate, zip(*found, strict=True))
-    fresh = np.ones(len(starts), dtype=bool)
+def guessed_widths(starts: np.ndarray) -> np.ndarray:
+    """Guess widths where nothing is known. A climb corrects them within a few steps."""
+    return 0.05 + 0.02 * np.abs(starts)
+
+
+def _along_axes(
+    integrand: Integrand, trials: list[np.ndarray], known: list[LocalMaximum], climbs: int
+) -> list[LocalMaximum]:
+    """Climb from the local maxima along each axis through the best peak, and from its images."""
+    centre = known[0].location if known else np.zeros(1)
+    sds = known[0].sds if known else np.ones(1)
+    candidates = []
+    for column, own in enumerate(trials):
+        line = np.tile(centre, (len(own) + 1, 1))
+        line[:, column] = np.sort(np.append(own, centre[column]))
+        values = heights(integrand, line)
+        widths = np.tile(sds, (len(line), 1))
+        least_width = 1e-9 * (1e-3 + np.abs(line[:, column]))
+        widths[:, column] = np.maximum(np.gradient(line[:, column]), least_width)
+        top = _is_local_maximum(values)
+        candidates.append((line[top], values[top], widths[top]))
+    if known:
+        images = _mirror_images(centre)
+        values = heights(integrand, images)
+        high = values > known[0].height - _IMAGE_NATS
+        candidates.append((images[high], values[high], np.tile(sds, (int(high.sum()), 1))))
+    starts, values, widths = map(np.concatenate, zip(*candidates, strict=True))
+    new = np.ones(len(starts), dtype=bool)
     for peak in known:
-        fresh &= ~peak.covers(starts)
-    chosen = np.flatnonzero(fresh)[np.argsort(-scores[fresh])[:most]]
-    return starts[chosen], scores[chosen], widths[chosen]
+        new &= ~peak.covers(starts)
+    chosen = np.flatnonzero(new)[np.argsort(-values[new])[:climbs]]
+    return climb(integrand, starts[chosen], widths[chosen])
 
 
-def climb(
-    function: Function,
-    starts: np.ndarray,
-    values: np.ndarray,
-    widths: np.ndarray,
-    *,
-    tolerance: float = 1e-4,
-    merge: bool = True,
-) -> list[Peak]:
-    """Newton's method by finite differences, each start in a frame that follows the curvature."""
-    place, height = starts.astype(float), values.copy()
-    count, size = place.shape
-    unit = np.eye(size)
-    frame = widths[:, :, None] * unit
-    pairs = list(combinations(range(size), 2))
-    half = np.concatenate([unit, np.reshape([unit[i] + unit[j] for i, j in pairs], (-1, size))])
-    stencil = np.concatenate([half, -half])
-    active, kept, idle = np.ones(count, bool), np.ones(count, bool), np.zeros(count, int)
-    for turn in range(80):
-        now = np.flatnonzero(active)
-        if not len(now):
-            break
-        # Far from the peak the values are huge, and small differences drown in their rounding.
-        delta = np.maximum(
-            min(10 * tolerance**0.5, 0.1) + 1e-3, np.sqrt(np.abs(height[now]) * 1e-10)
-        )
-        offsets = delta[:, None, None] * (stencil @ frame[now].mT)
-        around = heights(function, place[now, None] + offsets)
-        change = around - height[now, None]
-        smooth = np.isfinite(change).all(axis=1)
-        step, stretch = _newton(np.where(smooth[:, None], change, 0), delta, pairs, size)
-        moves = _STEP_LENGTHS[:, None] * (frame[now] @ step[..., None]).mT
-        options = place[now, None] + np.concatenate([moves, offsets], axis=1)
-        scores = np.concatenate(
-            [heights(function, options[:, : len(_STEP_LENGTHS)]), around], axis=1
-        )
-        best = scores.argmax(axis=1)
-        gain = np.maximum(scores.max(axis=1) - height[now], 0)
-        place[now] = np.where(gain[:, None] > 0, options[np.arange(len(now)), best], place[now])
-        height[now] = np.maximum(height[now], scores.max(axis=1))
-        # Beside a wall the frame shrinks, unless the stencil alone is still making headway.
-        shrink = np.where(gain > tolerance, 1.5, 0.2)[:, None, None] * unit
-        frame[now] = frame[now] @ np.where(smooth[:, None, None], stretch, shrink)
-        settled = smooth & (np.abs(np.linalg.slogdet(stretch)[1]) < 0.5)
-        idle[now] = np.where(gain > tolerance, 0, idle[now] + np.where(settled, 5, 1))
-        # A start that could not catch up at its present pace is not worth following.
-        hopeless = (turn > 8) & (height[now] + 200 * gain < height.max() - 100)
-        kept[now[hopeless]] = False
-        active[now[(idle[now] >= 5) | hopeless]] = False
-        if merge:
-            kept &= ~_shadowed(place, height, frame, kept)
-            active &= kept
-    peaks = [Peak(*own) for own in zip(place[kept], height[kept], frame[kept], strict=True)]
-    return _distinct(_with_true_widths(function, peaks)) if merge else peaks
+def _is_local_maximum(values: np.ndarray) -> np.ndarray:
+    """Mark the highest value, and those that beat their neighbours by more than rounding."""
+    padded = np.pad(values, 1, constant_values=-np.inf)
+    top = (values >= padded[:-2]) & (values > padded[2:] + 1e-9 * (1 + np.abs(values)))
+    top[np.argmax(values)] = True
+    return top & np.isfinite(values)
 
 
-def _newton(
-    change: np.ndarray, delta: np.ndarray, pairs: list, size: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The step uphill and the frame's correction, from the changes over the stencil."""
-    forward, backward = np.split(np.clip(change, -1e150, 1e150), 2, axis=1)
-    slope = (forward - backward)[:, :size] / (2 * delta[:, None])
-    bend = -(forward + backward) / delta[:, None] ** 2
-    curvature = bend[:, :size, None] * np.eye(size)
-    for column, (i, j) in enumerate(pairs, start=size):
-        curvature[:, i, j] = curvature[:, j, i] = (bend[:, column] - bend[:, i] - bend[:, j]) / 2
-    values, vectors = np.linalg.eigh(curvature)
-    values = np.abs(values)
-    along = (vectors.mT @ slope[..., None])[..., 0]
-    # Where there is no curvature, move a few frames; the frame then grows.
-    step = along / np.maximum(values, np.minimum(np.abs(along) / 10, 1e-2) + 1e-12)
-    return (vectors @ step[..., None])[..., 0], vectors / np.sqrt(np.clip(values, 1 / 25, 1e6))[
-        :, None
-    ]
-
-
-def _shadowed(
-    place: np.ndarray, height: np.ndarray, frame: np.ndarray, kept: np.ndarray
-) -> np.ndarray:
-    """Starts that lie within a higher one's frame, and it within theirs."""
-    apart = np.linalg.norm(np.linalg.pinv(frame) @ (place[None] - place[:, None]).mT, axis=1)
-    rank = np.argsort(np.argsort(height))
-    return ((np.maximum(apart, apart.T) < 1) & (rank[None] > rank[:, None]) & kept).any(axis=1)
-
-
-def _with_true_widths(function: Function, peaks: list[Peak]) -> list[Peak]:
-    """Curvature misleads at a kink, a wall or a flat top: measure where the height really drops."""
-    lengths = 2.0 ** np.arange(-12, 24, 1.5)
-    best = max(peak.height for peak in peaks)
-    peaks = [peak for peak in peaks if peak.height >= best - 200]
-    rays = np.array([[1], [-1]]) * lengths
-    u = np.array([peak.place + rays[..., None, None] * peak.frame.T for peak in peaks])
-    for peak, values in zip(peaks, heights(function, u), strict=True):
-        fallen = values < peak.height - 0.5
-        fallen[:, -1] = True
-        reach = lengths[fallen.argmax(axis=1)]
-        walled = np.take_along_axis(values, fallen.argmax(axis=1)[:, None], 1)[:, 0] == -np.inf
-        width = np.where(walled.any(axis=0), reach.max(axis=0), reach.min(axis=0)) / 1.7
-        peak.frame = peak.frame * np.where((width > 0.5) & (width < 2), 1, width)
-    return peaks
-
-
-def _distinct(peaks: list[Peak]) -> list[Peak]:
-    """The heaviest first, without repeats and without those too light to matter."""
-    place, height, frame = (
-        np.array([getattr(x, f) for x in peaks]) for f in ("place", "height", "frame")
-    )
-    repeated = _shadowed(place, height, frame, np.ones(len(peaks), bool))
-    peaks = sorted(
-        (x for x, skip in zip(peaks, repeated, strict=True) if not skip), key=lambda x: -x.log_mass
-    )
-    return [peak for peak in peaks if not peak.log_mass < peaks[0].log_mass - 35]
+def _mirror_images(centre: np.ndarray) -> np.ndarray:
+    """Flip the signs of two coordinates, swap two, or flip all: the common symmetries of models."""
+    flipped, swapped = [], []
+    for i, j in combinations(range(len(centre)), 2):
+        flipped.append(centre.copy())
+        flipped[-1][[i, j]] *= -1
+        swapped.append(centre.copy())
+        swapped[-1][[i, j]] = centre[[j, i]]
+    return np.array([*flipped, *swapped, -centre][:_MAX_IMAGES])

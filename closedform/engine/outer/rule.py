@@ -1,0 +1,83 @@
+"""The protocol that every outer rule meets.
+
+An outer rule replaces the sum and the integral over a part's outer unknowns by a weighted list of
+nodes. To add one, subclass `OuterRule` in a file of its own and list it in `registry.RULES`.
+"""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from closedform.engine.marginals.base import Marginal
+from closedform.engine.outer.integrand import Integrand
+from closedform.graph.algebra import NamedValues
+from closedform.graph.description import Site
+
+
+class OuterRule(ABC):
+    """Nodes and weights for the outer unknowns of one part of a model.
+
+    The constructor does the work and sets the attributes below. It raises `NoClosedForm` if it
+    cannot vouch for the result.
+
+    Attributes
+    ----------
+    max_scalars : int
+        How many continuous scalars the rule can take.
+    methods : list of str
+        What `post.method` calls it.
+    nodes : ndarray
+        A row for each node, with the value of each continuous scalar.
+    weights : ndarray
+        The posterior probability of each node (rows) in each joint discrete state (columns).
+    log_evidence : float
+        The log of the integral.
+    error : float
+        The estimated error in the log evidence, and in means and sds as a share of the sd.
+    draw_cost : int
+        Roughly how many numbers are computed for one draw.
+    """
+
+    max_scalars: ClassVar[int]
+    methods: list[str]
+    nodes: np.ndarray
+    weights: np.ndarray
+    log_evidence: float
+    error: float = 0.0
+    draw_cost: int = 0
+
+    def __init__(self, integrand: Integrand) -> None:
+        self.integrand = integrand
+
+    @abstractmethod
+    def marginal(self, site: Site) -> Marginal:
+        """Give the marginal of a continuous outer unknown."""
+
+    @abstractmethod
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Draw independently: rows of values like those of `nodes`, and a state for each row."""
+
+    @abstractmethod
+    def describe(self) -> list[str]:
+        """Say what was done, in sentences for the worked steps."""
+
+    @abstractmethod
+    def converges(self, terms: np.ndarray) -> np.ndarray:
+        """Tell for each of some posterior expectations whether its tails die away.
+
+        `terms` has a row for each node and a column for each expectation. It includes the nodes'
+        weights, and is scaled so that errors count as in `error`.
+        """
+
+    @abstractmethod
+    def refine_for(self, terms: np.ndarray) -> bool:
+        """Add nodes if these expectations, given as for `converges`, are not accurate enough.
+
+        Returns whether `nodes` and `weights` have changed, so that the caller must start again.
+        A rule that can do no better raises `NoClosedForm`.
+        """
+
+    def excludes(self, values: NamedValues) -> np.ndarray:
+        """Tell which outer points the rule took to have density zero, so that the audit can object."""
+        return np.zeros(1, dtype=bool)
