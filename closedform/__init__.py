@@ -13,6 +13,7 @@ from closedform.errors import (
 )
 
 if TYPE_CHECKING:
+    from closedform.audit import Audit
     from closedform.engine.marginals.base import Marginal
     from closedform.engine.posterior import Posterior, exact
     from closedform.estimation import Estimates, estimates
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 # Loaded on first use, because PyMC takes seconds to import.
 _HOMES = {
+    "Audit": "audit",
     "Comparison": "verdict",
     "Estimates": "estimation",
     "Evidence": "selection.ranking",
@@ -44,6 +46,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Audit",
     "AuditFailed",
     "Comparison",
     "Estimates",

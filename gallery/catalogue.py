@@ -69,7 +69,7 @@ class Lesson:
 
 
 def lessons() -> list[Lesson]:
-    """Every lesson, in course order."""
+    """Return every lesson, in course order."""
     return [
         Lesson(name, lecture, ROOT / folder / f"{name.replace('-', '_')}.py")
         for folder, (lecture, names) in COURSE.items()

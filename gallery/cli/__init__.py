@@ -6,10 +6,9 @@ seconds to load.
 
 import os
 import sys
-import traceback
 from collections.abc import Sequence
 
-from gallery.cli.errors import BAD_INPUT, BadInput
+from gallery.cli.errors import BAD_INPUT, OUR_BUG, BadInput, own_up
 from gallery.cli.parser import parse
 
 
@@ -34,6 +33,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nbayes-gallery: interrupted", file=sys.stderr)
         return 130
-    except Exception:
-        traceback.print_exc()
-        return BAD_INPUT  # Python's own status of 1 would read as "disagree"
+    except Exception as error:
+        print(f"bayes-gallery: {own_up(error)}", file=sys.stderr)
+        return OUR_BUG  # Python's own status of 1 would read as "disagree"

@@ -1,109 +1,107 @@
 """One model solved, sampled or both, for ``fit`` and ``check`` alike."""
 
 import argparse
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 import closedform as cf
-from gallery.cli.report.display import Display, arrange
-from gallery.cli.report.notation import describe
+from closedform.plots.predictive import replicate
+from gallery.cli.errors import BadInput
+
+# The number of independent draws taken from an exact posterior: as many as the sampler's default.
+EXACT_DRAWS = 4000
 
 
 @dataclass
-class Result:
-    """What became of a model, or with `error` why nothing did."""
+class Analysis:
+    """A model with its exact posterior, the comparison of draws or a claim with it, or both."""
 
-    name: str | None
-    file: Path | None
-    error: str | None = None
-    model: Any = None
-    seed: int | None = None
-    notation: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    model: Any
+    claim: dict[str, Any]
+    seed: int
     posterior: Any = None
-    refusal: str | None = None
-    exact_table: pd.DataFrame | None = None
     comparison: Any = None
-    display: Display | None = None
-
-    @property
-    def title(self) -> str:
-        """The file and the model's name."""
-        return ": ".join(str(part) for part in (self.file, self.name) if part)
-
-    @property
-    def verdict(self) -> str | None:
-        """The comparison's verdict, "error", or None where nothing was compared."""
-        return "error" if self.error else self.comparison and self.comparison.verdict
 
     @property
     def sampled(self) -> bool:
         """Whether the sampler ran."""
         return self.comparison is not None and self.comparison.draws is not None
 
+    @property
+    def on_claim(self) -> Any:
+        """The library's judgement of the claim, or None if there is no claim."""
+        return self.comparison.on_claim if self.claim else None
+
     @cached_property
     def draws(self) -> Any:
         """The sampler's draws, or else independent ones from the exact posterior."""
         if self.sampled:
             return self.comparison.draws
-        return self.posterior.draw(4000, random_seed=self.seed)
+        return self.posterior.draw(EXACT_DRAWS, random_seed=self.seed)
+
+    @cached_property
+    def replicates(self) -> dict[str, tuple[Any, Any]]:
+        """Each observed variable's data and replicates of them; empty if PyMC can make none."""
+        if not (self.model.observed_RVs and self.model.free_RVs):
+            return {}
+        try:
+            return replicate(self.model, self.draws, random_seed=self.seed)
+        except NotImplementedError:  # a distribution with no way to draw from it
+            return {}
 
 
 def analyse(
     model: Any,
     options: argparse.Namespace,
-    *,
-    name: str,
-    file: Path | None,
     claim: dict[str, Any] | None = None,
-) -> Result:
-    """Run the method that the options ask for. A failure is returned, not raised."""
-    seed = options.seed
-    result = Result(name, file, model=model, seed=seed)
+    *,
+    spare_sampler: bool = False,
+) -> Analysis:
+    """Run the method that the options ask for, with every exact answer audited.
+
+    With `spare_sampler`, the method "both" samples only where the exact answer does not suffice.
+
+    Raises
+    ------
+    BadInput
+        If the model or the claim is at fault. Any other exception is a bug of ours.
+    """
+    analysis = Analysis(model, claim or {}, options.seed)
+    if claim and not model.free_RVs:
+        raise BadInput("there is a claim, but the model has no unknown for it to be about")
+    # With no unknowns there is nothing to sample, but there is still an evidence.
+    exact_only = options.method == "exact" or not model.free_RVs
     try:
-        result.notation = describe(model)
-        # With no unknowns there is nothing to sample, but there is still an evidence.
-        if options.method == "exact" or not model.free_RVs:
-            result.posterior = cf.exact(model)
-            if claim:
-                result.comparison = cf.compare(model, claim=claim, random_seed=seed)
-        else:
-            result.comparison = _compare(model, options, claim, seed)
-            result.posterior = result.comparison.posterior
-            if options.method == "both" and result.comparison.refusal:
-                result.refusal = result.comparison.refusal.reason
-        if result.posterior is not None:
-            result.exact_table = result.posterior.summary()
-        result.display = arrange(model, result.posterior, result.comparison)
+        if exact_only:
+            analysis.posterior = cf.exact(model, audit=True)
+        elif spare_sampler and options.method == "both" and not claim:
+            analysis.posterior = _exact_or_none(model)
+        if claim or analysis.posterior is None:
+            analysis.comparison = cf.compare(
+                model,
+                claim=claim or None,
+                exact=analysis.posterior or options.method == "both",
+                always_sample=not (exact_only or spare_sampler),
+                random_seed=options.seed,
+                progressbar=False if options.json or spare_sampler else None,
+            )
+            analysis.posterior = analysis.comparison.posterior
+    except cf.AuditFailed:
+        raise
+    except (cf.InvalidModel, cf.InvalidClaim, cf.ImpossibleData, cf.ImproperPosterior) as error:
+        raise BadInput(str(error)) from None
     except cf.NoClosedForm as refusal:
-        result.error = f"no exact answer: {refusal.reason}. Leave out --method exact to sample it"
-    except Exception as error:  # any model may come in, and the next file is still to be checked
-        result.error = f"{type(error).__name__}: {error}"
-    return result
+        advice = ". Leave out --method exact to sample it" if model.free_RVs else ""
+        raise BadInput(f"no exact answer: {refusal.reason}{advice}") from None
+    return analysis
 
 
-def _compare(
-    model: Any, options: argparse.Namespace, claim: dict[str, Any] | None, seed: int
-) -> Any:
-    """Sample the model, and judge the draws with or without the exact answer."""
-    from closedform.verdict import judging, quantities, sampled
-    from closedform.verdict.claims import judging as homework
-    from closedform.verdict.claims import reading as claims
-
-    progressbar = False if options.json else None
-    if options.method == "both" and not claim:
-        return cf.compare(model, random_seed=seed, progressbar=progressbar)
-    claimed = claims.read_claims(model, claim) if claim else claims.Claims()
-    draws = cf.sample(model, random_seed=seed, progressbar=progressbar, min_ess=judging.OWN_ESS)
-    if options.method == "both":
-        return cf.compare(model, draws, claim=claim)
-    refusal = cf.NoClosedForm("--method mcmc does not look for one")
-    drawn = quantities.read_quantities(model, draws)
-    bare = cf.Comparison("", "", model, None, refusal, draws, drawn, claimed.elements)
-    if claim:
-        return homework.hold_claims(bare, claimed.elements, claimed)
-    return sampled.judge_draws(bare)
+def _exact_or_none(model: Any) -> Any:
+    """Return the model's audited exact posterior, or None if it is a valid model that has none."""
+    try:
+        return cf.exact(model, audit=True)
+    except (cf.AuditFailed, cf.InvalidModel):
+        raise
+    except cf.NoClosedForm:
+        return None

@@ -1,21 +1,35 @@
-"""Exit statuses, and the error that is the user's to put right."""
+"""The exit statuses, and the line between the user's mistakes and ours."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 BAD_INPUT = 2
-# By what most needs attention: the first that occurs is the status of the whole run.
-STATUS = {"error": BAD_INPUT, "disagree": 1, "inconclusive": 3}
+OUR_BUG = 4
+# The verdict of a model that a bug of ours kept from being checked.
+NOT_CHECKED = "not checked"
+# In order of what most needs attention: the first that occurs is the status of the whole run.
+STATUS = {NOT_CHECKED: OUR_BUG, "error": BAD_INPUT, "disagree": 1, "inconclusive": 3}
 
 
 class BadInput(Exception):
-    """Shown as a message, without a traceback."""
+    """A mistake that is the user's to put right. It is shown as a message, without a traceback."""
 
 
 def exit_status(verdicts: Iterable[str | None]) -> int:
     """Return the status for a run that ended in these verdicts."""
     seen = set(verdicts)
     return next((status for verdict, status in STATUS.items() if verdict in seen), 0)
+
+
+def own_up(error: Exception) -> str:
+    """Print the traceback of a bug of ours, and return words that say whose fault it is."""
+    traceback.print_exception(error)
+    cause = getattr(error, "reason", error)
+    return (
+        "This is a bug in bayes-gallery, not a mistake of yours; please report it. "
+        f"({type(error).__name__}: {cause})"
+    )
 
 
 def choose(name: str, known: Iterable[str], kind: str) -> str:

@@ -1,4 +1,4 @@
-"""``list`` and ``run``."""
+"""The commands ``list``, which shows the lessons and models, and ``run``, which runs lessons."""
 
 import argparse
 import runpy
@@ -10,6 +10,9 @@ from pathlib import Path
 from gallery.catalogue import Lesson, lessons
 from gallery.cli import factories
 from gallery.cli.errors import BadInput, choose
+
+# Sharp on a screen and on a slide, in files of modest size.
+DOTS_PER_INCH = 120
 
 
 def list_command(options: argparse.Namespace) -> int:
@@ -60,5 +63,5 @@ def _run(lesson: Lesson, folder: Path) -> None:
         runpy.run_path(str(lesson.path), run_name="__main__")
         for count, number in enumerate(plt.get_fignums(), start=1):
             path = folder / f"{lesson.name}-{count}.png"
-            plt.figure(number).savefig(path, dpi=120, bbox_inches="tight")
+            plt.figure(number).savefig(path, dpi=DOTS_PER_INCH, bbox_inches="tight")
             print(f"Saved {path}", flush=True)

@@ -10,6 +10,7 @@ from typing import Any
 
 from gallery.cli import factories
 from gallery.cli.reading import options as reading_options
+from gallery.cli.check_options import add_marking_options
 
 EXIT_STATUS = (
     "Exit status: 0 agree or unchecked, 1 disagree, 2 bad input, 3 inconclusive, 4 a bug of ours."
@@ -62,6 +63,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         metavar="SECONDS",
         help="stop a file whose own code runs for longer (default: 600)",
     )
+    add_marking_options(check)
     _add_analysis(check)
 
     fit = add("fit", "fit", "fit a model to your data", usage="%(prog)s NAME [FILE] [options]")

@@ -3,6 +3,7 @@
 PyMC's own ``str_repr`` shows ``Gamma(1, <constant>)`` and ``f(variance)``, which hides the prior.
 """
 
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,17 @@ from pytensor.compile.mode import Mode
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.elemwise import Elemwise
 
-# How tightly each operator binds.
+# Each operator's sign, and how tightly it binds. An operand that must bind more tightly than its
+# operator, as on the right of a minus, asks for half a level more.
 OPERATORS = {
     "LT": ("<", 0), "LE": ("<=", 0), "GT": (">", 0), "GE": (">=", 0), "EQ": ("==", 0),
     "Add": ("+", 1), "Sub": ("-", 1),
     "Mul": ("*", 2), "TrueDiv": ("/", 2), "Dot": ("@", 2),
     "Pow": ("**", 3),
 }  # fmt: skip
+POWER_LEVEL = OPERATORS["Pow"][1]
+# What is indexed or transposed binds more tightly than any operator.
+TIGHTEST = POWER_LEVEL + 1
 FUNCTIONS = ("Sqrt", "Exp", "Log", "Sigmoid", "Switch", "Abs", "Sum", "XOR")
 RESHAPES = ("Alloc", "Cast", "DimShuffle", "Identity", "ScalarFromTensor", "SpecifyShape", "ViewOp")
 # Where a reader could take a parameter for another. The graph holds a "rate" as a scale.
@@ -28,7 +33,10 @@ LABELS = {
     "Normal": ("mu", "sigma"),
     "Wishart": ("nu", "scale_chol"),
 }
-LONGEST = 160
+# An expression that is longer (two lines of a terminal) or deeper than this is written as f(...).
+LONGEST, DEEPEST = 160, 10
+# An array with more values than this is shown by its shape.
+MOST_VALUES = 12
 
 
 def describe(model: pm.Model) -> list[str]:
@@ -36,16 +44,24 @@ def describe(model: pm.Model) -> list[str]:
     lines = []
     for name, variable in model.named_vars.items():
         if variable in model.basic_RVs:
-            line = f"{name} ~ {_distribution(variable, model)}"
-            if variable in model.observed_RVs:
-                line += f", observed: {_numbers(_evaluate(model.rvs_to_values[variable]))}"
-            lines.append(line)
+            lines += distribution_lines(model, [variable])
         elif variable in model.deterministics:
             lines.append(f"{name} = {_expression(variable, model, top=True)}")
         elif variable in model.potentials:
             lines.append(f"log density += {_expression(variable, model, top=True)}")
     if settings := getattr(model, "settings", None):
         lines.append("with " + ", ".join(f"{k} = {_numbers(v)}" for k, v in settings.items()))
+    return lines
+
+
+def distribution_lines(model: pm.Model, variables: list[Any]) -> list[str]:
+    """Return a line such as ``p ~ Beta(2, 2)`` for each of these random variables."""
+    lines = []
+    for variable in variables:
+        line = f"{variable.name} ~ {_distribution(variable, model)}"
+        if variable in model.observed_RVs:
+            line += f", observed: {_numbers(_evaluate(model.rvs_to_values[variable]))}"
+        lines.append(line)
     return lines
 
 
@@ -59,7 +75,7 @@ def _distribution(variable: Any, model: pm.Model) -> str:
     if family == "HalfNormal":  # the graph has a location too, which PyMC fixes at 0
         parameters = parameters[1:]
     texts = []
-    for label, parameter in zip(LABELS.get(family) or [""] * 99, parameters, strict=False):
+    for label, parameter in zip(LABELS.get(family) or repeat(""), parameters, strict=False):
         text = _expression(_inverse(parameter) if label == "rate" else parameter, model)
         texts.append(f"{label}={text}" if label else text)
     return f"{family}({', '.join(texts)})"
@@ -90,7 +106,7 @@ def _expression(
     is_random = any(each.owner and hasattr(each.owner.op, "dist_params") for each in above)
     if not parents and not is_random:
         text = _numbers(_evaluate(variable))
-        return f"({text})" if text.startswith("-") and binds > 3 else text
+        return f"({text})" if text.startswith("-") and binds > POWER_LEVEL else text
     op, inputs, text = variable.owner.op, variable.owner.inputs, ""
     operation = _operation(variable)
 
@@ -98,17 +114,18 @@ def _expression(
         return _expression(operand, model, binds, depth + 1)
 
     is_rounded = operation == "Cast" and "float" in inputs[0].dtype and "int" in variable.dtype
-    if depth > 10 or is_rounded:
+    if depth > DEEPEST or is_rounded:
         pass
     elif hasattr(op, "dist_params"):  # a mixture's component
         text = _distribution(variable, model)
     elif operation in RESHAPES:
         order = [axis for axis in getattr(op, "new_order", ()) if axis != "x"]
-        text = inner(inputs[0], binds) if order == sorted(order) else f"{inner(inputs[0], 9)}.T"
+        is_transposed = order != sorted(order)
+        text = f"{inner(inputs[0], TIGHTEST)}.T" if is_transposed else inner(inputs[0], binds)
     elif operation == "Second":  # the second, broadcast to the first's shape
         text = inner(inputs[1], binds)
     elif operation.endswith("Subtensor") and len(inputs) == 2 and op.idx_list == (0,):
-        text = f"{inner(inputs[0], 9)}[{inner(inputs[1])}]"
+        text = f"{inner(inputs[0], TIGHTEST)}[{inner(inputs[1])}]"
     elif operation in FUNCTIONS:
         text = f"{operation.lower()}({', '.join(map(inner, inputs))})"
     elif operation in OPERATORS:
@@ -137,6 +154,6 @@ def _numbers(values: Any) -> str:
             return str(value)
         # A mean of 1e9 may matter to its last digit.
         return f"{value:.15g}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
-    if array.size > 12:
+    if array.size > MOST_VALUES:
         return f"[{' x '.join(f'{size:,}' for size in array.shape)} values]"
     return f"[{', '.join(map(_numbers, array))}]"

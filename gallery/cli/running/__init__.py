@@ -1,1 +1,1 @@
-"""Runs a user's script or notebook, and finds its models and claims."""
+"""Runs a user's script or notebook in a process of its own, and finds its models and claims."""

@@ -32,3 +32,15 @@ def command(tmp_path, monkeypatch, capfd):
         return Outcome(status, *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture
+def replace_call(monkeypatch):
+    """Replace cf.exact or cf.sample, also for the library's own calls of it."""
+    homes = {"exact": "closedform.engine.posterior", "sample": "closedform.sampling"}
+
+    def replace(name, function):
+        monkeypatch.setattr(f"closedform.{name}", function)
+        monkeypatch.setattr(f"{homes[name]}.{name}", function)
+
+    return replace

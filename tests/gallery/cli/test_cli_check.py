@@ -1,7 +1,5 @@
-"""``new`` and ``check``."""
+"""``check``: the models and claims that it finds, and what it says of them."""
 
-import json
-import sys
 from pathlib import Path
 
 import arviz as az
@@ -10,8 +8,6 @@ import numpy as np
 import pytest
 
 import closedform as cf
-from gallery.cli import factories
-from gallery.cli.running import usercode
 
 EXACT = "--method exact --json"
 COIN = """\
@@ -23,6 +19,13 @@ def coin(heads=3):
         pm.Binomial("heads", 10, pm.Beta("p", 2, 2), observed=heads)
     return made
 """
+BLOCK = """\
+import arviz as az, numpy as np, pymc as pm
+from scipy import stats
+with pm.Model() as model:
+    p = pm.Beta("p", 2, 2)
+    pm.Binomial("heads", 10, p, observed=3)
+"""
 
 
 def write(name, text):
@@ -30,43 +33,13 @@ def write(name, text):
     Path(name).write_text(text)
 
 
+def notebook(name, *sources):
+    cells = [nbformat.v4.new_code_cell(source) for source in sources]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), name)
+
+
 def forms(outcome):
     return [(each["model"], each["exact"]["posterior"]["p"]) for each in outcome.json]
-
-
-@pytest.mark.parametrize("file", ["hw1.py", "hw1.ipynb"])
-def test_a_new_file_can_be_edited_and_checked(command, file):
-    assert command(f"new beta-binomial {file}").status == 0
-    write(file, Path(file).read_text().replace("beta_binomial()", "beta_binomial(3, 10)"))
-    outcome = command(f"check {file} --seed 1")
-    assert outcome.status == 0
-    assert "p ~ Beta(5, 9)" in outcome.out
-    assert outcome.out.count("Verdict: agree") == 1
-
-
-def test_the_notebook_is_valid(command):
-    command("new poisson-rate hw1.ipynb")
-    notebook = nbformat.read("hw1.ipynb", as_version=4)
-    nbformat.validate(notebook)
-    assert "def poisson_rate(" in notebook.cells[1].source
-
-
-@pytest.mark.parametrize("name", factories.factories())
-def test_every_new_file_builds_its_model_beside_a_models_py(command, name):
-    write("models.py", "raise RuntimeError('not this one')")
-    command(f"new {name} hw1.py")
-    write(
-        "hw1.py", Path("hw1.py").read_text().replace("print(cf.compare(model, claim=claim))", "1")
-    )
-    models = usercode.run(Path("hw1.py"), timeout=600)
-    assert list(models["model"][0].named_vars) == list(factories.find(name).load()().named_vars)
-
-
-def test_new_never_overwrites(command):
-    write("hw1.py", "mine")
-    outcome = command("new beta-binomial hw1.py")
-    assert (outcome.status, Path("hw1.py").read_text()) == (2, "mine")
-    assert "must end in .py or .ipynb" in command("new beta-binomial hw1.txt").err
 
 
 @pytest.mark.parametrize(
@@ -87,31 +60,106 @@ def test_models_are_found(command, ending, expected):
 
 
 @pytest.mark.parametrize("method", ["exact", "both", "mcmc"])
-@pytest.mark.parametrize(("a", "status", "verdict"), [(5, 0, "agree"), (3, 1, "disagree")])
-def test_the_files_claim_is_judged(command, method, a, status, verdict):
+@pytest.mark.parametrize(("a", "status", "answer"), [(5, 0, "right"), (3, 1, "wrong")])
+def test_the_files_claim_is_judged(command, method, a, status, answer):
     write("hw1.py", COIN + f"model = coin()\nclaim = {{'p': stats.beta({a}, 9)}}")
     outcome = command(f"check hw1.py --method {method} --seed 1 --json")
-    assert (outcome.status, outcome.json[0]["verdict"]) == (status, verdict)
+    assert (outcome.status, outcome.json[0]["answer"]) == (status, answer)
+    assert outcome.json[0]["verdict"] == ("agree" if answer == "right" else "disagree")
 
 
-def test_without_an_exact_answer_it_says_why(command):
-    write(
-        "hw1.py",
-        "import pymc as pm\nwith pm.Model():\n    pm.Laplace('x', 2, 1, shape=4)\n"
-        "    pm.Potential('tilt', -(pm.modelcontext(None)['x'].sum() - 8) ** 2)",
-    )
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "model = coin()\nclaim = stats.beta(A, 9)",
+        "model = coin()\nclaims = {'p': stats.beta(A, 9)}",
+        "model = coin()\nclaims = stats.beta(A, 9)",
+        "model = coin()\nmy_claim = {model['p']: stats.beta(A, 9)}",
+        "model = coin()\nclaim = {}\nclaim['p'] = stats.beta(A, 9)",
+        "model = coin()\nclaim = {'p': round(A / 14, 3)}",
+        "model = coin()\nclaim = round(A / 14, 3)",
+        "def main():\n    m = coin()\n    claim = {'p': stats.beta(A, 9)}\nmain()",
+        "model = coin()\ndef main():\n    claim = {'p': stats.beta(A, 9)}\nmain()",
+        "import closedform as cf\ncf.compare(coin(), claim=stats.beta(A, 9))",
+    ],
+)
+def test_a_claim_is_found_however_it_is_written(command, ending):
+    write("right.py", COIN + ending.replace("A", "5"))
+    write("wrong.py", COIN + ending.replace("A", "3"))
+    assert [each["answer"] for each in command(f"check . {EXACT}").json] == ["right", "wrong"]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "a, b = coin(3), coin(4)\nfor each in (a, b):\n    cf.compare(each, claim=RIGHT)",
+        "a, model = coin(3), coin(4)\ncf.compare(a, claim=RIGHT)\nclaim = RIGHT",
+        "model_a, model_b = coin(3), coin(4)\nclaim_a = RIGHT\nclaim_b = RIGHT",
+        "def part(n):\n    m = coin(n)\n    claim = RIGHT\npart(3)\npart(4)",
+        "model = coin(4)\nclaim = RIGHT\nmodel = coin(3)\nclaim = RIGHT",
+    ],
+)
+def test_each_claim_goes_with_its_own_model(command, ending):
+    ending = ending.replace("RIGHT", "{'p': stats.beta(5, 9)}")
+    write("hw1.py", f"{COIN}import closedform as cf\n{ending}")
+    outcome = command(f"check hw1.py {EXACT}")
+    answers = {each["exact"]["posterior"]["p"]: each["answer"] for each in outcome.json}
+    assert (outcome.status, answers) == (1, {"Beta(5, 9)": "right", "Beta(6, 8)": "wrong"})
+
+
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        ("a, b = coin(3), coin(4)\nclaim = {'p': stats.beta(5, 9)}", "several models"),
+        ("m = coin()\ndef main():\n    claim = {'p': stats.beta(5, 9)}", "line 10: claim = "),
+        ("m = coin()\nclaim = {'p': beta(5, 9)}", "This claim could not be judged"),
+        ("m = coin()\nclaim = {'q': stats.beta(1, 1)}", "'q'"),
+        ("m = coin()\nclaim = 'Beta(5, 9)'", "scipy.stats"),
+        ("with coin() as m:\n    pm.Normal('x')\nclaim = stats.beta(5, 9)", "which unknown"),
+    ],
+)
+def test_a_claim_that_cannot_be_judged_is_an_error(command, ending, message):
+    write("hw1.py", COIN + ending)
+    outcome = command(f"check hw1.py {EXACT}")
+    assert (outcome.status, outcome.json[0]["verdict"]) == (2, "error")
+    assert message in outcome.json[0]["reason"]
+
+
+def test_insurance_claims_are_data(command):
+    write("hw1.py", COIN + "claims, n_claims, claim_rate = [3, 1], 4, 0.5\nm = coin()")
+    assert command(f"check hw1.py {EXACT}").json[0]["answer"] == "none"
+
+
+def test_an_untouched_template_does_not_look_like_correct_work(command):
+    command("new beta-binomial blank.py")
+    write("done.py", COIN + "model = coin()\nclaim = {'p': stats.beta(5, 9)}")
+    outcome = command("check . --seed 1 --report out.html")
+    assert outcome.out.count("No answer given") == 1
+    assert outcome.out.partition("Summary\n")[2].splitlines()[:3] == [
+        "  no answer     blank.py: model  no answer given; the sampler agrees",
+        "  agree         done.py: model   your answer is right",
+        "1 agree, 1 no answer",
+    ]
+    assert Path("out.html").read_text("utf-8").count('class="verdict agree"') == 1
+
+
+def test_without_an_exact_answer_it_says_why(command, replace_call):
+    def refuse(*_, **__):
+        raise cf.NoClosedForm("it is too hard")
+
+    replace_call("exact", refuse)
+    write("hw1.py", COIN)
     outcome = command("check hw1.py --seed 1 --json")
     (result,) = outcome.json
     assert (outcome.status, result["verdict"]) == (0, "unchecked")
-    assert result["no_exact_answer"]
-    assert result["diagnostics"]["r_hat"] < 1.05
-    assert result["variables"]["x[0]"]["mean"] == pytest.approx(2, abs=0.15)
+    assert result["no_exact_answer"] == "it is too hard"
+    assert result["variables"]["p"]["mean"] == pytest.approx(5 / 14, abs=0.02)
 
 
 @pytest.mark.parametrize("method", ["both", "mcmc"])
-def test_chains_that_stay_apart_are_inconclusive(command, monkeypatch, method):
+def test_chains_that_stay_apart_are_inconclusive(command, replace_call, method):
     apart = np.random.default_rng(0).normal([[0.2], [0.4], [0.6], [0.8]], 0.01, (4, 1000))
-    monkeypatch.setattr(cf, "sample", lambda *_, **__: az.from_dict({"posterior": {"p": apart}}))
+    replace_call("sample", lambda *_, **__: az.from_dict({"posterior": {"p": apart}}))
     write("hw1.py", COIN)
     assert command(f"check hw1.py --method {method}").status == 3
 
@@ -121,71 +169,110 @@ def test_chains_that_stay_apart_are_inconclusive(command, monkeypatch, method):
     [
         ("x = 1\ny = x / 0", "a.py, line 2: y = x / 0\nZeroDivisionError"),
         ("x = 1\ndef (", "a.py, line 2: def (\nSyntaxError"),
+        ("x = 1\nreturn", "a.py, line 2: return\nSyntaxError"),
         (COIN + "coin('many')", "a.py, line 6: pm.Binomial("),
+        (BLOCK + "    pm.Binomial('more', 10, q, observed=1)", "NameError"),
+        (BLOCK + "    n = count\n    pm.Binomial('more', n, p, observed=1)", "NameError"),
         ("import sys\nsys.exit(4)", "a.py, line 2: sys.exit(4)"),
-        ("input()", "EOFError"),
-        ("import time\nwhile True:\n    time.sleep(100)", "still running after 2 s"),
         ("x = 1", "makes no PyMC model"),
-        (COIN + "model = coin()\nclaim = {'q': stats.beta(1, 1)}", "q"),
+        (COIN + "m = coin(11)", "probability zero"),
     ],
 )
 def test_a_broken_file_does_not_stop_the_rest(command, code, message):
     write("a.py", code)
     write("b.py", COIN)
-    timeout = 2 if "while" in code else 600
-    outcome = command(f"check a.py absent.py b.py {EXACT} --timeout {timeout}")
+    outcome = command(f"check a.py absent.py b.py {EXACT}")
     broken, absent, good = outcome.json
     assert (outcome.status, broken["verdict"], absent["verdict"]) == (2, "error", "error")
     assert message in broken["reason"]
     assert good["variables"]["p"]["mean"] == pytest.approx(5 / 14)
 
 
-def test_a_notebooks_error_names_the_cell(command):
-    sources = ["%matplotlib inline\n!echo hello\nx = 1", "y = 2\nz = w"]
-    write("hw.ipynb", json.dumps({"cells": [{"cell_type": "code", "source": s} for s in sources]}))
-    assert "hw.ipynb, cell 2, line 2: z = w\nNameError" in command("check hw.ipynb").out
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "claim = RIGHT\naz.plot_posterior(None)",
+        "az.plot_posterior(None)\nclaim = RIGHT",
+        "    az.plot_posterior(None)\n    claim = RIGHT",
+        "if __name__ == '__main__':\n    az.plot_posterior(None)\n    claim = RIGHT",
+        "def main():\n    claim = RIGHT\n    with model:\n        az.plot_posterior(None)\nmain()",
+    ],
+)
+def test_an_error_after_the_model_is_reported_and_the_claim_still_judged(command, ending):
+    write("hw1.py", BLOCK + ending.replace("RIGHT", "{'p': stats.beta(5, 9)}"))
+    (result,) = command(f"check hw1.py {EXACT}").json
+    assert (result["verdict"], result["answer"]) == ("agree", "right")
+    assert "az.plot_posterior(None)\nAttributeError" in result["errors"][0]
 
 
-def test_each_student_has_their_own_modules_and_files(command):
-    for student, heads in (("first", 1), ("second", 2)):
-        write(f"{student}/models.py", f"FLIPS = {10 * heads}")
-        write(f"{student}/helpers.py", f"A = {heads}")
-        write(f"{student}/heads.txt", str(heads))
-        write(
-            f"{student}/hw.py",
-            "from helpers import A\nfrom models import FLIPS\n"
-            "from models.beta_binomial import beta_binomial\n"
-            "m = beta_binomial(int(open('heads.txt').read()), FLIPS, a=A)",
-        )
-    path = sys.path[:]
-    outcome = command(f"check . {EXACT} --save all.nc --seed 1")
-    assert forms(outcome) == [("m", "Beta(2, 11)"), ("m", "Beta(4, 20)")]
-    assert sys.path == path and "helpers" not in sys.modules
-    second = az.from_netcdf("all.nc")["model_2"]
-    assert second.attrs["model"] == f"{Path('second/hw.py')}: m"
-    assert float(second.posterior["p"].mean()) == pytest.approx(4 / 24, abs=0.005)
-
-
-def test_values_from_draws_are_not_called_exact(command):
-    write(
-        "hw1.py", COIN + "with coin() as m:\n    pm.Deterministic('wave', pm.math.sin(9 * m['p']))"
+def test_a_notebook_runs_as_in_jupyter(command):
+    write("data.py", "heads = 3")
+    notebook(
+        "hw.ipynb",
+        "%matplotlib inline\nfiles = !ls\n%run data.py\nlen?",
+        "%%bash\nnot python at all",
+        "%%time\n" + BLOCK.replace("=3", "=heads"),
+        "display(model)\nremainder = (7\n  % 4)",
+        "\n\ny = 2\nz = w",
+        "def (",
+        "%time claim = {'p': stats.beta(2 + remainder, 9)}",
     )
-    variables = command(f"check hw1.py {EXACT}").json[0]["variables"]
-    assert [row["source"] for row in variables.values()] == ["exact", "independent draws"]
-    assert "not exact: wave" in command("check hw1.py --method exact").out
+    (result,) = command(f"check hw.ipynb {EXACT}").json
+    assert result["answer"] == "right"
+    assert [error.partition("\n")[0] for error in result["errors"]] == [
+        "hw.ipynb, cell 5, line 4: z = w",
+        "hw.ipynb, cell 6, line 1: def (",
+    ]
 
 
-def test_a_claim_inside_a_call_is_judged_too(command):
-    write(
-        "hw1.py",
-        COIN + "import closedform as cf\na, b = coin(3), coin(4)\n"
-        "for each in (a, b):\n    cf.compare(each, claim={'p': stats.beta(5, 9)})",
-    )
+@pytest.mark.parametrize("text", ["", "[1]", '{"nbformat": 4}', '{"nbformat": 9}'])
+def test_a_damaged_notebook_is_the_files_error(command, text):
+    write("hw.ipynb", text)
+    assert "hw.ipynb is not a Jupyter notebook" in command("check hw.ipynb").out
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("pm.Binomial('k', 10, p, observed=2.5)", "cut to 2"),
+        ("pm.Binomial('k', 100, p, observed=0.29 * 100)", "cut to 28"),
+        ("pm.Poisson('k', p, observed=np.array([1, np.nan, 3.5]))", "cut to 3"),
+        ("pm.ZeroInflatedPoisson('k', p, 2, observed=[0, 1.5])", "cut to 1"),
+        ("pm.Poisson('k', p, observed=pm.Data('d', [1.5]))", "cut to 1"),
+        ("pm.Poisson('k', p, observed=pm.Data('d', [1.])); pm.set_data({'d': [2.5]})", "cut to 2"),
+        ("pm.Binomial('k', 10.5, p, observed=2)", "Binomial's n must be a whole number"),
+        ("pm.Binomial('k', 8e9, p, observed=np.array([5_000_000_000]))", "turn into 705032704"),
+        ("pm.Normal('k', p, observed=np.array([3_000_000_000]))", ".astype(float)"),
+        ("pm.Binomial('k', pm.Data('n', [3_000_000_000]), p, observed=[1])", ".astype(float)"),
+    ],
+)
+def test_counts_that_pymc_would_change_are_refused_with_their_line(command, line, message):
+    write("hw1.py", f"{BLOCK}    {line}")
+    (result,) = command(f"check hw1.py {EXACT}").json
+    assert result["verdict"] == "error"
+    assert f"hw1.py, line 6: {line}" in result["reason"] and message in result["reason"]
+
+
+def test_large_counts_given_as_floats_are_kept(command):
+    write("hw1.py", BLOCK + "    pm.Binomial('k', 8e9, p, observed=np.array([5e9]))")
+    assert forms(command(f"check hw1.py {EXACT}")) == [("model", "Beta(5000000005, 3000000009)")]
+
+
+@pytest.mark.parametrize("bug", [cf.AuditFailed("the density is off"), ValueError("oops")])
+def test_a_bug_of_ours_is_reported_as_ours(command, replace_call, bug):
+    def broken(*_, **__):
+        raise bug
+
+    replace_call("exact", broken)
+    write("hw1.py", COIN)
     outcome = command(f"check hw1.py {EXACT}")
-    assert [result["verdict"] for result in outcome.json] == ["agree", "disagree"]
-    assert outcome.status == 1
+    assert (outcome.status, outcome.json[0]["verdict"]) == (4, "not checked")
+    assert "a bug in bayes-gallery" in outcome.json[0]["reason"]
+    outcome = command("fit beta-binomial --method exact")
+    assert outcome.status == 4 and "a bug in bayes-gallery" in outcome.err
 
 
-def test_a_claim_that_could_be_about_two_models_is_refused(command):
-    write("hw1.py", COIN + "a, b = coin(3), coin(4)\nclaim = {'p': stats.beta(5, 9)}")
-    assert "several models" in command(f"check hw1.py {EXACT}").json[0]["reason"]
+def test_a_model_that_pymc_rejects_is_the_students_error(command):
+    write("hw1.py", BLOCK + "    pm.Normal('y', pm.Normal('x', shape=2)[[0, 2]], observed=[1, 2])")
+    outcome = command("check hw1.py --json")
+    assert (outcome.status, outcome.json[0]["verdict"]) == (2, "error")

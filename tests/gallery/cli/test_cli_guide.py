@@ -12,6 +12,7 @@ def test_the_guides_commands_print_what_it_shows(command):
     for kind, body in blocks:
         if kind == "{code-block}":  # a file, named by its caption
             name, text = re.fullmatch(r":caption: (\S+)\n\n(.*)", body, re.S).groups()
+            Path(name).parent.mkdir(exist_ok=True)
             Path(name).write_text(text, "utf-8")
         elif kind == "diff":  # an edit of the file that `new` wrote
             script = Path("hw1.py").read_text("utf-8")

@@ -1,0 +1,179 @@
+"""The work of ``check`` on one file: run it, solve its models, and mark them against a solution.
+
+The functions that take a `Progress` run in the file's own process.
+"""
+
+import argparse
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cloudpickle
+
+import closedform as cf
+from gallery.cli.analysis import Analysis, analyse
+from gallery.cli.errors import NOT_CHECKED, BadInput, own_up
+from gallery.cli.marking.entry import Entry
+from gallery.cli.marking.feedback import Mark, mark
+from gallery.cli.report.notation import describe
+from gallery.cli.report.result import ANSWERS, Result
+from gallery.cli.report.summary import summarise
+from gallery.cli.running import script
+from gallery.cli.running.process import Progress, Stopped, isolated
+from gallery.cli.running.surroundings import neighbours_imported
+
+# The library loads its parts on first use. Loaded here, they are inherited by each file's process.
+PRELOADED = (cf.exact, cf.compare, cf.sample)
+# From the best mark to the worst.
+VERDICT_ORDER = ("agree", "inconclusive", "disagree")
+
+
+@dataclass
+class Checked:
+    """A file's results, of which there are none if it makes no model, and the files it imported."""
+
+    results: list[Result]
+    imported: set[Path] = field(default_factory=set)
+
+
+@dataclass
+class Solution:
+    """The solution's entries, pickled for the students' processes, and the files it imported."""
+
+    entries: bytes
+    imported: set[Path]
+
+
+def check_file(file: Path, options: argparse.Namespace, solution: Solution | None) -> Checked:
+    """Check the file in a process of its own. Whatever happens to that process is a result."""
+    try:
+        return isolated(_check, file, _portable(options), solution, timeout=options.timeout)
+    except Stopped as stop:
+        if stop.place is not None:
+            return Checked([Result(None, file, "error", f"{stop.place}\n{stop.reason}")])
+        reason = f"The file's code ran, but bayes-gallery failed while checking it. {stop.reason}"
+        return Checked([Result(None, file, NOT_CHECKED, reason)])
+
+
+def read_solution(options: argparse.Namespace) -> Solution:
+    """Run and solve the file of ``--against``. Raises `BadInput` unless it is without fault."""
+    try:
+        outcome = isolated(_prepare, options.against, _portable(options), timeout=options.timeout)
+    except Stopped as stop:
+        if stop.place is None:
+            raise
+        outcome = f"{stop.place}\n{stop.reason}"
+    if isinstance(outcome, str):
+        raise BadInput(f"nothing was marked, because of the solution: {outcome}")
+    return outcome
+
+
+def _portable(options: argparse.Namespace) -> argparse.Namespace:
+    """Return the options without the command's function, which cannot be pickled."""
+    return argparse.Namespace(**vars(options) | {"command": None})
+
+
+def _prepare(progress: Progress, file: Path, options: argparse.Namespace) -> Solution | str:
+    """Return the solution, or what is wrong with it."""
+    submission = script.run(file, progress)
+    if faults := submission.failures + submission.errors:
+        return faults[0]
+    # A solution that claims answers sets only the models that they are about.
+    names = [name for name, claim in submission.claims.items() if claim]
+    names = names or [name for name, model in submission.models.items() if model.free_RVs]
+    if not names:
+        return f"{file} makes no PyMC model with an unknown"
+    entries = []
+    for name in names:
+        try:
+            analysis = _analyse(submission, name, options)
+        except BadInput as error:
+            return f"{file}: {error}"
+        if analysis.on_claim and analysis.on_claim.verdict != "agree":
+            return f"{file}: its own claim does not hold. {analysis.on_claim.reason}"
+        entries.append(Entry.of(name, analysis))
+    # A student's process has no way to import the solution's helpers, and may have its own.
+    for module in neighbours_imported(file.resolve().parent).values():
+        cloudpickle.register_pickle_by_value(module)
+    return Solution(cloudpickle.dumps(entries), submission.imported)
+
+
+def _check(
+    progress: Progress, file: Path, options: argparse.Namespace, solution: Solution | None
+) -> Checked:
+    """Return a result for each model of the file, or with a solution for each of the solution's."""
+    expected: list[Entry] = pickle.loads(solution.entries) if solution else []
+    submission = script.run(file, progress)
+    results, analyses = [], {}
+    if submission.failures:
+        results.append(Result(None, file, "error", "\n".join(submission.failures)))
+    for name, model in submission.models.items():
+        try:
+            analyses[name] = _analyse(submission, name, options)
+            if not solution:
+                results.append(_result(analyses[name], name, file, options))
+        except BadInput as error:
+            results.append(Result(name, file, "error", str(error), notation=describe(model)))
+        except Exception as error:  # reported as ours, and the file's other models are still judged
+            results.append(Result(name, file, NOT_CHECKED, own_up(error)))
+    if solution and analyses:
+        try:
+            results = _marked(analyses, results, expected, file, options)
+        except Exception as error:
+            results.append(Result(None, file, NOT_CHECKED, own_up(error)))
+    if results:
+        results[-1].errors += submission.errors
+        results[-1].notes += submission.notes
+    return Checked(results, submission.imported)
+
+
+def _analyse(submission: script.Submission, name: str, options: argparse.Namespace) -> Analysis:
+    model, claim = submission.models[name], submission.claims[name]
+    return analyse(model, options, claim, spare_sampler=options.against is not None)
+
+
+def _result(analysis: Analysis, name: str, file: Path, options: argparse.Namespace) -> Result:
+    result = summarise(analysis, options, name=name, file=file)
+    result.answer = ANSWERS[analysis.on_claim.verdict] if analysis.on_claim else "none"
+    return result
+
+
+def _marked(
+    analyses: dict[str, Analysis],
+    failures: list[Result],
+    expected: list[Entry],
+    file: Path,
+    options: argparse.Namespace,
+) -> list[Result]:
+    """Return, for each of the solution's models, the result of the file's model that does best.
+
+    `failures` are the parts of the file that could not be judged. They are only mentioned if the
+    rest earns full marks; otherwise the missing work may be among them, and so they stand.
+    """
+    entries = {name: Entry.of(name, analysis) for name, analysis in analyses.items()}
+    results = []
+    for solution in expected:
+        marks = {name: mark(entries[name], analyses[name].on_claim, solution) for name in entries}
+        name = min(marks, key=lambda own: _rank(marks[own], entries[own], solution))
+        result, best = _result(analyses[name], name, file, options), marks[name]
+        part = f"For the solution's {solution.name}: " if len(expected) > 1 else ""
+        result.verdict, result.reason, result.differs = (
+            best.verdict,
+            part + best.reason,
+            best.differs,
+        )
+        results.append(result)
+    for name, analysis in analyses.items():
+        if all(result.name != name for result in results):
+            judged = f" {analysis.on_claim.reason}" if analysis.on_claim else ""
+            results[-1].notes.append(f"Not marked, as another model comes closer: {name}.{judged}")
+    if any(result.verdict != "agree" for result in results):
+        return failures + results
+    results[-1].errors += [str(failure.reason) for failure in failures]
+    return results
+
+
+def _rank(given: Mark, own: Entry, solution: Entry) -> tuple[int, bool, bool, int]:
+    """Order marks by verdict; among equals, prefer the solution's name, a claim, few faults."""
+    verdict = VERDICT_ORDER.index(given.verdict)
+    return verdict, own.name != solution.name, not own.claimed, len(given.differs)

@@ -1,0 +1,1 @@
+"""Marks a student's model and answers against a solution's."""

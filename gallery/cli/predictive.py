@@ -1,0 +1,111 @@
+"""Says in words where the posterior predictive check plainly fails.
+
+A verdict is about arithmetic, and a model can be solved rightly and still not suit its data. The
+check follows Gelman, Meng and Stern (1996): a few statistics of the data are held against the same
+statistics of data simulated from the fitted model. It is meant to miss slight faults sooner than
+to raise false alarms.
+"""
+
+import numpy as np
+
+from gallery.cli.analysis import Analysis
+
+INTERVAL = (0.055, 0.945)
+# The data's statistic must lie this many times as far from the replicates' median as the furthest
+# replicate does, and this many of their standard deviations from it. The first suits many
+# replicates of a skewed statistic, and the second the few that a large data set allows.
+BEYOND_FURTHEST, STANDARD_DEVIATIONS = 1.25, 4.0
+# A statistic must differ by more than this, in predictive sds, for the fault to matter in practice.
+SMALLEST_FAULT = 0.05
+
+
+def _largest(residuals: np.ndarray) -> np.ndarray:
+    return np.abs(residuals).max(axis=1)
+
+
+def _root_mean_square(residuals: np.ndarray) -> np.ndarray:
+    return np.sqrt((residuals**2).mean(axis=1))
+
+
+def _average(residuals: np.ndarray) -> np.ndarray:
+    return residuals.mean(axis=1)
+
+
+def _flatness(residuals: np.ndarray) -> np.ndarray:
+    """Return Geary's ratio, which is low for heavy tails and high for two separate groups."""
+    scale = _root_mean_square(residuals)
+    return np.abs(residuals).mean(axis=1) / np.where(scale > 0, scale, 1)
+
+
+# Each statistic of a row of standardised residuals, with the words for too low and for too high a
+# value. None stands for a fault that is best shown by the most surprising observation.
+STATISTICS = [
+    (_root_mean_square, "vary much less than the model expects", None),
+    (_largest, "have no values as extreme as the model expects", None),
+    (_average, "lie below what the model expects", "lie above what the model expects"),
+    (_flatness, None, "are too seldom near their centre, as if they fell into separate groups"),
+]
+
+
+def predictive_warning(analysis: Analysis) -> str | None:
+    """Return the words for a model that plainly does not suit its data, and else None."""
+    is_unhealthy = analysis.sampled and analysis.comparison.verdict == "inconclusive"
+    # A Potential may belong to the likelihood, which the replicates then lack.
+    if analysis.model.potentials or is_unhealthy:
+        return None
+    for name, (observed, replicates) in analysis.replicates.items():
+        if fault := find_fault(name, observed, replicates):
+            return (
+                f"The model does not suit these data: {fault}. The verdict is only about the "
+                "arithmetic, so consider another model or prior."
+            )
+    return None
+
+
+def find_fault(name: str, observed: np.ndarray, replicates: np.ndarray) -> str | None:
+    """Describe how the data stand out from their replicates, which lie along the first axis."""
+    values = np.vstack([np.ravel(observed), replicates.reshape(len(replicates), -1)]).astype(float)
+    values = values[np.isfinite(values).all(axis=1)]
+    # One yes or no cannot contradict a model: rare events are what many models are about.
+    is_one_event = values.shape[1] == 1 and np.isin(values, (0, 1)).all()
+    if is_one_event or not values.shape[1] or len(values) < len(replicates) / 2:
+        return None
+    # The data help to set the centre and scale, so that they and a replicate are treated alike.
+    with np.errstate(over="ignore", invalid="ignore"):
+        spread = values.std(axis=0)
+        residuals = (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)
+    for statistic, too_low, too_high in STATISTICS:
+        own, *others = statistic(residuals)
+        if side := _outlying_side(own, np.array(others)):
+            if words := too_high if side > 0 else too_low:
+                return f"the values of {name} {words}"
+            return _most_surprising(name, values, int(np.abs(residuals[0]).argmax()))
+    return None
+
+
+def _outlying_side(own: float, others: np.ndarray) -> int:
+    """Return 1 if `own` lies far above all the `others`, -1 if far below, and else 0."""
+    centre = np.median(others)
+    side = 1 if own > centre else -1
+    furthest = (side * (others - centre)).max()
+    limit = max(BEYOND_FURTHEST * furthest, STANDARD_DEVIATIONS * others.std(), SMALLEST_FAULT)
+    return side if abs(own - centre) > limit else 0
+
+
+def _most_surprising(name: str, values: np.ndarray, position: int) -> str:
+    """Describe one observation beside its predictive interval. Row 0 of `values` is the data."""
+    low, high = np.quantile(values[1:], INTERVAL, axis=0, method="nearest")
+    seen, width = values[0, position], high[position] - low[position]
+    # Enough digits to tell the interval's ends apart, even far from zero.
+    digits = 3 + max(0, int(np.log10(max(abs(seen), abs(high[position])) / width))) if width else 6
+    shown = [
+        f"{x:.0f}" if x == round(x) and abs(x) < 1e15 else f"{x:.{digits}g}"
+        for x in (low[position], high[position], seen)
+    ]
+    count = values.shape[1]
+    where = f"value {position + 1} of {name}" if count > 1 else name
+    text = f"for {where} it predicts {shown[0]} to {shown[1]}, but {shown[2]} was seen"
+    outside = int(((values[0] < low) | (values[0] > high)).sum())
+    if outside > max(1, count / 4):  # far more than the 11% that is expected
+        text += f", and {outside:,} of the {count:,} values lie outside their 89% intervals"
+    return text

@@ -1,0 +1,97 @@
+"""What became of one model, as plain data that can pass from one process to another."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gallery.cli.errors import NOT_CHECKED
+
+if TYPE_CHECKING:
+    from gallery.cli.report.display import Display
+
+# What a verdict on a claim says about the user's answer.
+ANSWERS = {"agree": "right", "disagree": "wrong", "inconclusive": "undecided"}
+# What each verdict means for a model that came with no answer.
+WITHOUT_ANSWER = {
+    "agree": "the sampler agrees",
+    "disagree": "the sampler disagrees",
+    "inconclusive": "the sampler's chains are unhealthy",
+    "unchecked": "the model was only sampled",
+    None: "the model was solved exactly",
+}
+
+
+@dataclass
+class Result:
+    """All that the terminal, the JSON, the report and the grades say of one model.
+
+    Attributes
+    ----------
+    verdict : str or None
+        The library's verdict, or the mark against a solution. It is "error" for a mistake of the
+        user's, "not checked" for a bug of ours, and None where nothing was compared.
+    answer : str or None
+        Under ``check``, whether the file's claim is "right", "wrong" or "undecided" for its own
+        model, or "none" if it makes no claim.
+    differs : list of str or None
+        What differs from the solution; None if there is no solution.
+    errors : list of str
+        The errors in the file that did not keep this model from being judged.
+    display, record, page, draws
+        The model's answer for the terminal, for ``--json``, for ``--report`` and for ``--save``.
+    """
+
+    name: str | None
+    file: Path | None
+    verdict: str | None = None
+    reason: str | None = None
+    answer: str | None = None
+    differs: list[str] | None = None
+    predictive_warning: str | None = None
+    seed: int | None = None
+    notation: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    display: "Display | None" = None
+    record: dict[str, Any] = field(default_factory=dict)
+    page: dict[str, Any] = field(default_factory=dict)
+    draws: Any = None
+
+    @property
+    def title(self) -> str:
+        """The file and the model's name."""
+        return ": ".join(str(part) for part in (self.file, self.name) if part)
+
+    @property
+    def error(self) -> str | None:
+        """Why there is no verdict on the model, or None if nothing went wrong."""
+        return self.reason if self.verdict in ("error", NOT_CHECKED) else None
+
+    @property
+    def lacks_answer(self) -> bool:
+        """Whether the verdict is about the sampler alone, where a reader may expect a mark."""
+        return self.answer == "none" and self.differs is None
+
+    @property
+    def outcome(self) -> str:
+        """The word for a summary. It is "agree" only where the user's own work is right."""
+        return "no answer" if self.lacks_answer else self.verdict or "solved"
+
+    @property
+    def remark(self) -> str:
+        """A few words that explain the outcome in a summary."""
+        if self.error:
+            words = self.error.splitlines()[-1]
+        elif self.lacks_answer:
+            words = f"no answer given; {WITHOUT_ANSWER[self.verdict]}"
+        elif self.differs is None:
+            words = f"your answer is {self.answer}"
+        elif self.verdict == "agree":
+            words = "the model is right" if self.answer == "none" else "your answer is right"
+        else:
+            words = ", ".join(self.differs) or "to be marked by hand"
+        asides = {
+            "the file also has an error": self.errors and not self.error,
+            "the model does not suit the data": self.predictive_warning,
+        }
+        return "; ".join([words, *(text for text, applies in asides.items() if applies)])
