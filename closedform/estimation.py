@@ -166,7 +166,9 @@ def estimates(
 def _record_mean(result: Estimates, name: str, mean: Any, error: Any, *, sampled: bool) -> None:
     if not np.isfinite(mean).all():
         reason = "not found: the tail is too heavy to average draws"
-        result.record("bayes", name, None, reason if sampled else "the tail is too heavy for a mean")
+        result.record(
+            "bayes", name, None, reason if sampled else "the tail is too heavy for a mean"
+        )
         return
     result.record("bayes", name, mean)
     result.standard_errors[name] = _plain(error)

@@ -117,7 +117,12 @@ def _without_priors(
         if site.name not in needed:
             continue
         moving_ends = description.parents(x for x in site.bounds if isinstance(x, Variable))
-        if not site.free or not site.parents or moving_ends or {site.name, *site.parents} <= discrete:
+        if (
+            not site.free
+            or not site.parents
+            or moving_ends
+            or {site.name, *site.parents} <= discrete
+        ):
             needed |= site.parents
             restricting.add(site.name)
             kept.append(site)
@@ -149,7 +154,9 @@ def _of_network(network: Network, likelihood: bool) -> Optimum:
         bucket.scope[0]: np.flatnonzero(is_best[turn].reshape(len(bucket.table), -1).any(axis=1))
         for turn, bucket in enumerate(best.buckets)
     }
-    extremes = np.array([options[i][[0, -1]] for i in range(len(options))], dtype=int).reshape(-1, 2)
+    extremes = np.array([options[i][[0, -1]] for i in range(len(options))], dtype=int).reshape(
+        -1, 2
+    )
     least, greatest = (network.states.values(state[None]) for state in extremes.T)
     tied = [name for name in least if np.any(least[name] != greatest[name])]
     return Optimum(least, dict.fromkeys(tied, TIED), greatest if network.states.cut_off else {})

@@ -8,7 +8,7 @@ import numpy as np
 import pymc as pm
 from pytensor.graph.traversal import ancestors
 
-from closedform.engine.marginals.table import Empirical
+from closedform.engine.marginals.empirical import Empirical
 from closedform.graph.labels import element_labels
 from closedform.verdict.quantities import Quantity, model_axes
 from closedform.verdict.reference import Reference

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from gallery.cli import factories
-from gallery.cli.reading import options as reading_options
 from gallery.cli.check_options import add_marking_options
+from gallery.cli.reading import options as reading_options
 
 EXIT_STATUS = (
     "Exit status: 0 agree or unchecked, 1 disagree, 2 bad input, 3 inconclusive, 4 a bug of ours."

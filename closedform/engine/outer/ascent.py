@@ -115,7 +115,11 @@ def ascend(
 
 
 def _step(
-    density: LogDensity, location: np.ndarray, height: np.ndarray, scale: np.ndarray, tolerance: float
+    density: LogDensity,
+    location: np.ndarray,
+    height: np.ndarray,
+    scale: np.ndarray,
+    tolerance: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Take one step: new locations and heights, the scales' corrections, and which are small."""
     size = location.shape[1]

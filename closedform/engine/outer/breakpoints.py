@@ -54,7 +54,9 @@ class Breakpoints:
     def joined(cls, parts: list["Breakpoints"]) -> "Breakpoints":
         """Put lists of places end to end."""
         empty = np.zeros(0, dtype=int)
-        return cls(*(np.concatenate([empty, *(getattr(x, f.name) for x in parts)]) for f in fields(cls)))
+        return cls(
+            *(np.concatenate([empty, *(getattr(x, f.name) for x in parts)]) for f in fields(cls))
+        )
 
 
 class Lines:
@@ -128,7 +130,9 @@ class Lines:
             own = np.flatnonzero(brackets.line == line)
             nearest = np.argsort(np.abs(brackets.value[own] - base[own]))[: 2 * share]
             steepest = np.argsort(-brackets.steepness[own])[:share]
-            spread = np.argsort(brackets.value[own])[np.linspace(0, len(own) - 1, share).astype(int)]
+            spread = np.argsort(brackets.value[own])[
+                np.linspace(0, len(own) - 1, share).astype(int)
+            ]
             chosen.append(own[np.unique([*nearest, *steepest, *spread])])
         return np.concatenate(chosen)
 

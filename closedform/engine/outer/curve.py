@@ -128,7 +128,9 @@ class Curve:
         result = np.empty(len(x))
         for group, where in self._by_group(self._lows, x):
             axis, own = self._groups[group][0].axis, x[where]
-            result[where] = np.where((own < axis.low) | (own > axis.high), 0, self._sum(group, "pdf", own))
+            result[where] = np.where(
+                (own < axis.low) | (own > axis.high), 0, self._sum(group, "pdf", own)
+            )
         return result
 
     def quantile(self, q: np.ndarray) -> np.ndarray:
@@ -146,4 +148,6 @@ class Curve:
         def value(y: np.ndarray) -> np.ndarray:
             return first.axis.value(np.sinh(y))
 
-        return value(invert(lambda y: self._sum(group, "cdf", value(y)), mass, -SINH_RANGE, SINH_RANGE))
+        return value(
+            invert(lambda y: self._sum(group, "cdf", value(y)), mass, -SINH_RANGE, SINH_RANGE)
+        )

@@ -85,7 +85,9 @@ class Gauge:
         centres = np.array([peak.location for peak in self.maxima])[:, axis]
         heavy = [peak.log_mass > self.top.log_mass - _SCALE_SETTING_NATS for peak in self.maxima]
         distance = u[np.arange(len(u)), axis] - centres
-        return np.maximum(sds[heavy].max(axis=0), np.hypot(sds, distance / LINEAR_WIDTHS).min(axis=0))
+        return np.maximum(
+            sds[heavy].max(axis=0), np.hypot(sds, distance / LINEAR_WIDTHS).min(axis=0)
+        )
 
     def _slope(self, u: np.ndarray, axis: np.ndarray) -> np.ndarray:
         """Give dx/du along each point's own axis."""

@@ -61,12 +61,17 @@ class Integral:
         self.shares = np.exp(logs - self.log_integral)
         self.values = np.concatenate([lattice.values for lattice in self.lattices])
         self.weights = np.concatenate(
-            [share * lattice.weights for share, lattice in zip(self.shares, self.lattices, strict=True)]
+            [
+                share * lattice.weights
+                for share, lattice in zip(self.shares, self.lattices, strict=True)
+            ]
         )
         if len(self.weights) > MAX_NODES:
             raise too_many_nodes(self.integrand.names)
 
-    def _each(self, method: Callable[[Lattice, np.ndarray], np.ndarray], terms: np.ndarray) -> np.ndarray:
+    def _each(
+        self, method: Callable[[Lattice, np.ndarray], np.ndarray], terms: np.ndarray
+    ) -> np.ndarray:
         parts = np.split(terms, np.cumsum([len(lattice.weights) for lattice in self.lattices[:-1]]))
         return np.array([method(*own) for own in zip(self.lattices, parts, strict=True)])
 
@@ -126,7 +131,11 @@ class Integral:
         growth = 2 ** _worst(errors).sum(axis=1)
         nodes = growth @ [len(lattice.weights) for lattice in self.lattices]
         numbers = float(nodes) * self.integrand.state_count * self.integrand.cost
-        return errors.max() > _AIM[size - 1] / size and nodes < _CHEAP_NODES and numbers < _CHEAP_NUMBERS
+        return (
+            errors.max() > _AIM[size - 1] / size
+            and nodes < _CHEAP_NODES
+            and numbers < _CHEAP_NUMBERS
+        )
 
     def _resolve_features(self) -> float:
         """Refine until the nodes see the narrow features, and return the effect of any that remain.
@@ -146,7 +155,9 @@ class Integral:
             self._gather()
             self._converge()
         while True:
-            effects = np.array([self._overlooked(lattice, narrow, tolerance) for lattice in self.lattices])
+            effects = np.array(
+                [self._overlooked(lattice, narrow, tolerance) for lattice in self.lattices]
+            )
             if (total := effects.max(axis=1).sum()) < tolerance:
                 return float(total)
             self.refine(effects)

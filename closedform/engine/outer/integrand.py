@@ -71,7 +71,9 @@ class Integrand:
         """Say in a sentence which discrete states are summed over, if any are."""
         if not self.states.sites:
             return []
-        return [f"The {self.state_count:,} states of {', '.join(self.states.sites)} are summed over."]
+        return [
+            f"The {self.state_count:,} states of {', '.join(self.states.sites)} are summed over."
+        ]
 
     def points(self, x: np.ndarray, state: np.ndarray) -> NamedValues:
         """Give the outer unknowns' values by name, for each row of x and the state beside it."""

@@ -104,7 +104,11 @@ class Partition:
         axes = self.integrand.axes
         u = [peak.location for peak in self._maxima[:_MAX_PEAKS]]
         if not u:
-            u = [np.array([np.median(x.coordinate(y)) for x, y in zip(axes, self._grids, strict=True)])]
+            u = [
+                np.array(
+                    [np.median(x.coordinate(y)) for x, y in zip(axes, self._grids, strict=True)]
+                )
+            ]
         elif len(axes) > 1:
             u += [self._beside_top(side) for side in (-1, 1)]
         bases = to_values(axes, np.array(u))
@@ -215,7 +219,9 @@ class Partition:
         ]
         effort = max(self._effort // math.prod(map(len, ranges)), LEAST_EFFORT)
         # The search of the whole range has had the full lists.
-        trials = [np.append(own[:: self._effort // effort], x[:, i]) for i, own in enumerate(self._trials)]
+        trials = [
+            np.append(own[:: self._effort // effort], x[:, i]) for i, own in enumerate(self._trials)
+        ]
         boxes = []
         for axes in product(*ranges):
             part = whole.within(list(axes))
@@ -238,7 +244,9 @@ def _climb_inside(integrand: Integrand, x: np.ndarray, widths: np.ndarray) -> li
     for column, axis in enumerate(axes):
         if axis.ends:
             # A log or a logit varies on a scale of 1 at most.
-            widths[:, column] = np.minimum(widths[:, column] / np.exp(axis.log_slope(u[:, column])), 1)
+            widths[:, column] = np.minimum(
+                widths[:, column] / np.exp(axis.log_slope(u[:, column])), 1
+            )
     best = np.argsort(-heights(integrand, u) - np.log(widths).sum(axis=1))[:_MAX_STARTS]
     return climb(integrand, u[best], widths[best])
 

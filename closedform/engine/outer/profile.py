@@ -133,7 +133,9 @@ class Profile(Integrand):
         values = self.points(reported[row[best]], state[best]) | inner
         same = _SAME_VALUE if self.axes else {"rtol": 1e-9, "atol": 0.0}
         tied = [name for name, own in values.items() if not np.allclose(own, own[:1], **same)]
-        reasons = dict.fromkeys(tied, _SEEMS_TIED if self.axes else TIED) | self._obstacles(obstacles)
+        reasons = dict.fromkeys(tied, _SEEMS_TIED if self.axes else TIED) | self._obstacles(
+            obstacles
+        )
         first = {name: own[:1] for name, own in values.items()}
         return Optimum(first, reasons, greatest if self.states.cut_off else {})
 
@@ -190,14 +192,22 @@ class Profile(Integrand):
                 for scale in (1e-40, 1e-80):
                     x_near = np.where(np.arange(len(best)) == column, scale, x)
                     logs.append(self.at_values(x_near))
-                if np.any(np.isfinite(logs[0]) & (logs[1] > logs[0] + 1) & (np.abs(logs[0]) < 1e12)):
-                    raise NoClosedForm(f"the density keeps rising as '{axis.site.name}' goes to zero")
+                if np.any(
+                    np.isfinite(logs[0]) & (logs[1] > logs[0] + 1) & (np.abs(logs[0]) < 1e12)
+                ):
+                    raise NoClosedForm(
+                        f"the density keeps rising as '{axis.site.name}' goes to zero"
+                    )
 
 
-def _climb_around(box: Integrand, peak: LocalMaximum, rng: np.random.Generator) -> list[LocalMaximum]:
+def _climb_around(
+    box: Integrand, peak: LocalMaximum, rng: np.random.Generator
+) -> list[LocalMaximum]:
     widths = np.minimum(peak.sds, 1 + np.abs(peak.location))
     shifts = np.vstack([0 * widths, rng.normal(0, 0.5, (_RESTARTS, len(widths))) * widths])
-    return ascend(box, peak.location + shifts, np.tile(widths, (len(shifts), 1)), _PRECISE, merge=False)
+    return ascend(
+        box, peak.location + shifts, np.tile(widths, (len(shifts), 1)), _PRECISE, merge=False
+    )
 
 
 def _along(box: Integrand, peak: LocalMaximum, column: int, u: list[float]) -> np.ndarray:

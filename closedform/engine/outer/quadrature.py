@@ -53,7 +53,9 @@ class Quadrature(OuterRule):
         self.integral = Integral(self.partition)
         self._curves: dict[int, Curve] = {}
         self._weigh()
-        while 1 < integrand.state_count <= _STATES_CHECKED and self._refine(self.weights, TOLERANCE):
+        while 1 < integrand.state_count <= _STATES_CHECKED and self._refine(
+            self.weights, TOLERANCE
+        ):
             pass
 
     def _weigh(self) -> None:
@@ -115,7 +117,9 @@ class Quadrature(OuterRule):
                 self.integrand.work.spent = 0
                 logs = self.integrand.by_state(x[start : start + _DRAWS_AT_ONCE])
                 # The Gumbel-max trick picks each state in proportion to its weight.
-                state[start : start + len(logs)] = (logs + rng.gumbel(size=logs.shape)).argmax(axis=1)
+                state[start : start + len(logs)] = (logs + rng.gumbel(size=logs.shape)).argmax(
+                    axis=1
+                )
         return x, state
 
     def marginal(self, site: Site) -> Marginal:

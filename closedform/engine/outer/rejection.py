@@ -48,7 +48,9 @@ def _attempt(
         batch = min(int(1.05 * missing / acceptance) + 16, _BATCH)
         cells = rng.choice(len(chances), batch, p=chances / chances.sum())
         within = rng.uniform(-0.5, 0.5, (batch, lattice.size))
-        u, log_jacobian = lattice.change.coordinates((lattice.indices[cells] + within) * lattice.step)
+        u, log_jacobian = lattice.change.coordinates(
+            (lattice.indices[cells] + within) * lattice.step
+        )
         log_ratios = np.fmax(lattice.integrand(u) + log_jacobian - envelope[cells], -np.inf)
         accepted.append(u[np.log(rng.random(batch)) < log_ratios])
         all_cells.append(cells)

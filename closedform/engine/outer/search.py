@@ -104,7 +104,11 @@ def find_maxima(
 
 
 def _from_random_starts(
-    integrand: Integrand, trials: list[np.ndarray], tries: int, climbs: int, rng: np.random.Generator
+    integrand: Integrand,
+    trials: list[np.ndarray],
+    tries: int,
+    climbs: int,
+    rng: np.random.Generator,
 ) -> list[LocalMaximum]:
     """Evaluate random combinations of trial coordinates, and climb from some of the better ones."""
     columns = []

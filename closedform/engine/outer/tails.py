@@ -32,7 +32,9 @@ def require_decay(integrand: Integrand, top: LocalMaximum) -> None:
         moving = direction != 0
         doublings = _DOUBLINGS if endless[moving].all() else _DOUBLINGS_OF_LOG
         distances = 2.0 ** np.arange(2, doublings + 1)
-        ray = _while_finite(heights(integrand, top.location + np.outer(distances, direction * unit)))
+        ray = _while_finite(
+            heights(integrand, top.location + np.outer(distances, direction * unit))
+        )
         # Doubling an endless value doubles the room, so the density must more than halve.
         needed_fall = np.log(2) * endless[moving].any() + _SLACK
         if len(ray) > 1 and ray[-2] - ray[-1] <= needed_fall:

@@ -93,7 +93,10 @@ class Weighted(Solution):
         return max(conditional.cost - self.integrand.cost, 0)
 
     def _mixture(
-        self, laws: Callable[[Conditional], WeightedLaws], shape: tuple[int, ...], extra_cost: int = 0
+        self,
+        laws: Callable[[Conditional], WeightedLaws],
+        shape: tuple[int, ...],
+        extra_cost: int = 0,
     ) -> Mixture:
         """Average the laws at each outer point.
 

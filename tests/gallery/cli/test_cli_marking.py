@@ -6,8 +6,6 @@ from pathlib import Path
 import nbformat
 import pytest
 
-import closedform as cf
-
 HEAD = "import arviz as az, numpy as np, pymc as pm\nfrom scipy import stats\n"
 RIGHT = "claim = {'p': stats.beta(4, 8)}\n"
 
