@@ -15,7 +15,7 @@ from closedform.engine import planner
 from closedform.engine.blocks.base import Unidentified
 from closedform.engine.blocks.plan import Plan
 from closedform.engine.discrete.elimination import Elimination, log_max
-from closedform.engine.discrete.network import Network
+from closedform.engine.network import Network
 from closedform.engine.outer.profile import LISTED_SLACK, TIED, Optimum, Profile
 from closedform.engine.solution import ListTooShort
 from closedform.errors import AuditFailed, InvalidModel, NoClosedForm

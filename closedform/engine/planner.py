@@ -10,7 +10,7 @@ from closedform.engine import limits
 from closedform.engine.blocks.base import Block
 from closedform.engine.blocks.plan import Plan
 from closedform.engine.blocks.registry import BLOCKS
-from closedform.engine.discrete.network import Network
+from closedform.engine.network import Network
 from closedform.engine.outer.axes import scalars
 from closedform.engine.outer.weighted import Weighted
 from closedform.engine.solution import Solution

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from closedform.engine.blocks.conditional import Conditional
-from closedform.engine.discrete.network import Network
 from closedform.engine.explain.bayes_table import MAX_ROWS, all_states, bayes_table, products
 from closedform.engine.explain.explanation import Explanation
 from closedform.engine.marginals.base import Marginal
+from closedform.engine.network import Network
 from closedform.engine.notation import MAX_LISTED, Formula, Step, equation, number, results
 from closedform.engine.outer.weighted import Weighted
 from closedform.engine.solution import Solution
