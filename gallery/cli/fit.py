@@ -12,7 +12,7 @@ from closedform.checks import InputError
 from gallery.cli.errors import BadInput
 from gallery.cli.factories import Parameter
 from gallery.cli.reading.table import DataFile, Request
-from gallery.cli.report import output
+from gallery.cli.report import output, targets
 
 DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # A float holds every whole number of up to this many digits.
@@ -23,13 +23,14 @@ INTERVAL = (0.055, 0.945)
 
 def fit_command(options: argparse.Namespace) -> int:
     """Read the data, build the model, analyse it and write the results."""
-    output.check_targets(options, [options.file] if options.file else [])
+    targets.check_targets(options, [options.file] if options.file else [])
     arguments, file = read_arguments(options)
     notes = file.notes if file else []
     if not any(each.is_data and each.name in arguments for each in options.factory.parameters):
         notes = ["No data were given, so this is the lesson's example."]
 
-    from gallery.cli.analysis import analyse
+    from gallery.cli.analysis import analyse  # imports PyMC, so only once the file has been read
+    from gallery.cli.report.summary import summarise
 
     with output.only_json(options):
         print(*notes, sep="\n", end="\n\n" if notes else "", flush=True)
@@ -39,14 +40,13 @@ def fit_command(options: argparse.Namespace) -> int:
             raise BadInput(_explain(error, options, arguments, file)) from None
         if reason := getattr(model, "no_evidence", None):
             model.no_evidence = _with_options(reason, options)
-        result = analyse(model, options, name=options.factory.name, file=options.file)
-        if result.error:
-            raise BadInput(result.error)
+        analysis = analyse(model, options)
+        result = summarise(analysis, options, name=options.factory.name, file=options.file)
         result.notes = notes
         output.show(result, options)
         calendars = [column.as_date for column in file.columns.values()] if file else []
         if hasattr(model, "time_variable") and (as_date := next(filter(None, calendars), None)):
-            result.notes = [*notes, _as_dates(model.time_variable, result, as_date)]
+            result.notes = [*notes, _as_dates(model.time_variable, analysis, as_date)]
             print(result.notes[-1])
     return output.finish([result], options, as_list=False)
 
@@ -92,13 +92,13 @@ def _literal(text: str) -> int | float | str:
     return float(text) if DECIMAL.fullmatch(text) else text
 
 
-def _as_dates(name: str, result: Any, as_date: Callable[[float], str]) -> str:
+def _as_dates(name: str, analysis: Any, as_date: Callable[[float], str]) -> str:
     """Say in dates where a discrete variable lies that counts days."""
-    if result.posterior is not None:
-        marginal = result.posterior[name]
+    if analysis.posterior is not None:
+        marginal = analysis.posterior[name]
         likeliest, (first, last) = marginal.mode(), marginal.ppf(INTERVAL)
     else:
-        draws = result.draws.posterior[name].to_numpy().ravel()
+        draws = analysis.draws.posterior[name].to_numpy().ravel()
         likeliest = pd.Series(draws).mode()[0]
         first, last = np.quantile(draws, INTERVAL, method="inverted_cdf")
     return (

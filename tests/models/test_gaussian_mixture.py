@@ -1,9 +1,9 @@
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import special, stats
 
 from closedform.checks import InputError
-from closedform.sampling import reference
 from models.gaussian_mixture import gaussian_mixture
 
 
@@ -31,8 +31,8 @@ def test_the_density_is_the_documented_one(components):
         expected += stats.multivariate_normal.logpdf(mean, [1, 1], np.linalg.inv(precision / 2))
         densities.append(stats.multivariate_normal.logpdf(data, mean, np.linalg.inv(precision)))
     expected += special.logsumexp(densities, 0, weights[:, None] if components == 2 else 1).sum()
-    actual = reference.log_density(model, {name: x[None] for name, x in values.items()}, 1)
-    assert actual[0] == pytest.approx(expected)
+    plain = pm.model.transform.conditioning.remove_value_transforms(model)
+    assert plain.compile_logp(mode="FAST_COMPILE")(values) == pytest.approx(expected)
 
 
 def test_the_example_is_iris():
