@@ -186,7 +186,7 @@ def _beta(
         start=np.zeros(start.shape),
         value=pt.sigmoid(pt.clip(logit, floor * LOG_FLOOR, floor * LOGIT_CEILING)),
         log_jacobian=(log_p + log_q + log_slope).sum(),
-        inverse=_unstretch(pt.logit(density.symbols[name]), a, b),
+        inverse=_unstretch(pt.special.logit(density.symbols[name]), a, b),
         prior=(a - 1) * log_p + (b - 1) * log_q - log_beta,
         reported=pt.sigmoid(logit),
         **floor_fields,
