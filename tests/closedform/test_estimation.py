@@ -81,7 +81,7 @@ def centred():
 
 ABSENT = [
     ("map", "unbounded", lambda: pm.Binomial("y", 10, pm.Beta("x", 0.5, 0.5), observed=0)),
-    ("map", "unbounded", centred),
+    ("map", "keeps rising", centred),
     ("map", "not identified", lambda: pm.Beta("x", 1, 1)),
     ("ml", "not identified", lambda: pm.Beta("x", 2, 2)),
     (
@@ -91,17 +91,21 @@ ABSENT = [
     ),
     (
         "ml",
-        "not identified",
+        "equally good",
         lambda: pm.Poisson("y", pm.LogNormal("x") * pm.LogNormal("b"), observed=4),
     ),
-    ("ml", "not identified", lambda: pm.Normal("y", pm.Normal("x", 1, 3) ** 2, observed=9)),
+    ("ml", "equally good", lambda: pm.Normal("y", pm.Normal("x", 1, 3) ** 2, observed=9)),
     (
         "ml",
         "not identified",
         lambda: pm.Bernoulli("y", 0.25 + 0.5 * pm.Bernoulli("x", 0.2), observed=[0, 1]),
     ),
-    ("ml", "unbounded", lambda: pm.Bernoulli("y", logit_p=pm.Normal("x") * DATA, observed=[1] * 6)),
-    ("ml", "unbounded", lambda: pm.Normal("y", pm.Normal("mu"), pm.HalfNormal("x"), observed=2)),
+    (
+        "ml",
+        "more extreme",
+        lambda: pm.Bernoulli("y", logit_p=pm.Normal("x") * DATA, observed=[1] * 6),
+    ),
+    ("ml", "keeps rising", lambda: pm.Normal("y", pm.Normal("mu"), pm.HalfNormal("x"), observed=2)),
     (
         "ml",
         "without limit",

@@ -5,7 +5,7 @@ A coarse grid brackets them, and Chandrupatla's methods (1997 for roots, 1998 fo
 that the root of `x - 3` leads on to the two roots of `abs(x - 3) - 0.0001`.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -48,15 +48,15 @@ class Breakpoints:
         return len(self.line)
 
     def __getitem__(self, index: Any) -> "Breakpoints":
-        return Breakpoints(*(getattr(self, field.name)[index] for field in fields(self)))
+        return Breakpoints(*(array[index] for array in vars(self).values()))
 
     @classmethod
     def joined(cls, parts: list["Breakpoints"]) -> "Breakpoints":
         """Put lists of places end to end."""
-        empty = np.zeros(0, dtype=int)
-        return cls(
-            *(np.concatenate([empty, *(getattr(x, f.name) for x in parts)]) for f in fields(cls))
-        )
+        whole, real = np.zeros(0, dtype=int), np.zeros(0)
+        empty = cls(whole, whole, whole, real, real, real, real, whole, real)
+        arrays = (vars(part).values() for part in (empty, *parts))
+        return cls(*map(np.concatenate, zip(*arrays, strict=True)))
 
 
 class Lines:
