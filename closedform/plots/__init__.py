@@ -2,7 +2,7 @@
 
 from closedform.plots.canvas import CLAIM, DRAWS, LIKELIHOOD, PALETTE, POSTERIOR, PRIOR
 from closedform.plots.posteriors import plot_posterior
-from closedform.plots.predictive import plot_predictive_check
+from closedform.plots.predictive import plot_predictive_check, replicate
 
 __all__ = [
     "CLAIM",
@@ -13,4 +13,5 @@ __all__ = [
     "PRIOR",
     "plot_posterior",
     "plot_predictive_check",
+    "replicate",
 ]

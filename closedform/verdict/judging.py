@@ -27,7 +27,7 @@ def compare(
     draws: xr.DataTree | None = None,
     *,
     claim: dict[str, Any] | None = None,
-    exact: bool | engine.Posterior = True,
+    exact: bool | engine.Posterior | NoClosedForm = True,
     always_sample: bool = False,
     random_seed: int | None = None,
     progressbar: bool | None = None,
@@ -46,9 +46,10 @@ def compare(
         may be a dict of probabilities by state, and a number claims the posterior mean, to the
         digits given. The verdict is then about the claim, which is held against the exact
         posterior where there is one, and else against the draws.
-    exact : bool or Posterior
+    exact : bool, Posterior or NoClosedForm
         False does not look for the exact posterior. One that `exact` has already given for this
-        model saves solving it again. Either way it is audited against PyMC's own density.
+        model saves solving it again. Either way it is audited against PyMC's own density. A
+        refusal that `exact` has raised saves searching again.
     always_sample : bool
         Whether to sample also where the claim can be marked without.
     random_seed : int, optional
@@ -112,6 +113,8 @@ def _solve(model: pm.Model, exact: Any) -> tuple[engine.Posterior | None, NoClos
             _solve(model, True)
             raise ValueError("The posterior given as exact= is not this model's.") from None
         return exact, None
+    if isinstance(exact, NoClosedForm):
+        return None, exact
     if not isinstance(exact, bool):
         raise TypeError(f"exact must be True, False or a Posterior, not {type(exact).__name__}.")
     try:

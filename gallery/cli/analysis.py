@@ -1,12 +1,13 @@
 """One model solved, sampled or both, for ``fit`` and ``check`` alike."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import closedform as cf
-from closedform.plots.predictive import replicate
+from closedform.plots import replicate
 from gallery.cli.errors import BadInput
 
 # The number of independent draws taken from an exact posterior: as many as the sampler's default.
@@ -15,12 +16,16 @@ EXACT_DRAWS = 4000
 
 @dataclass
 class Analysis:
-    """A model with its exact posterior, the comparison of draws or a claim with it, or both."""
+    """A model with its exact posterior, the comparison of draws or a claim with it, or both.
+
+    `refusal` says why there is no exact posterior, if one was looked for.
+    """
 
     model: Any
     claim: dict[str, Any]
     seed: int
     posterior: Any = None
+    refusal: cf.NoClosedForm | None = None
     comparison: Any = None
 
     @property
@@ -47,7 +52,7 @@ class Analysis:
             return {}
         try:
             return replicate(self.model, self.draws, random_seed=self.seed)
-        except NotImplementedError:  # a distribution with no way to draw from it
+        except ValueError:  # such as a CustomDist that has a density and no way to draw from it
             return {}
 
 
@@ -57,10 +62,12 @@ def analyse(
     claim: dict[str, Any] | None = None,
     *,
     spare_sampler: bool = False,
+    before_sampling: Callable[[Analysis], None] | None = None,
 ) -> Analysis:
     """Run the method that the options ask for, with every exact answer audited.
 
     With `spare_sampler`, the method "both" samples only where the exact answer does not suffice.
+    Otherwise `before_sampling` is given what is known just before the sampler starts.
 
     Raises
     ------
@@ -71,37 +78,35 @@ def analyse(
     if claim and not model.free_RVs:
         raise BadInput("there is a claim, but the model has no unknown for it to be about")
     # With no unknowns there is nothing to sample, but there is still an evidence.
-    exact_only = options.method == "exact" or not model.free_RVs
+    may_sample = options.method != "exact" and bool(model.free_RVs)
+    must_sample = may_sample and not spare_sampler
     try:
-        if exact_only:
-            analysis.posterior = cf.exact(model, audit=True)
-        elif spare_sampler and options.method == "both" and not claim:
-            analysis.posterior = _exact_or_none(model)
-        if claim or analysis.posterior is None:
+        if options.method == "both" or not may_sample:
+            analysis.posterior, analysis.refusal = _solve(model)
+        if analysis.refusal and not may_sample:
+            advice = ". Leave out --method exact to sample it" if model.free_RVs else ""
+            raise BadInput(f"no exact answer: {analysis.refusal.reason}{advice}")
+        if must_sample and before_sampling:
+            before_sampling(analysis)
+        if must_sample or claim or analysis.posterior is None:
             analysis.comparison = cf.compare(
                 model,
                 claim=claim or None,
-                exact=analysis.posterior or options.method == "both",
-                always_sample=not (exact_only or spare_sampler),
+                exact=analysis.posterior or analysis.refusal or False,
+                always_sample=must_sample,
                 random_seed=options.seed,
                 progressbar=False if options.json or spare_sampler else None,
             )
-            analysis.posterior = analysis.comparison.posterior
-    except cf.AuditFailed:
-        raise
-    except (cf.InvalidModel, cf.InvalidClaim, cf.ImpossibleData, cf.ImproperPosterior) as error:
+    except (cf.InvalidModel, cf.InvalidClaim, cf.ImpossibleData) as error:
         raise BadInput(str(error)) from None
-    except cf.NoClosedForm as refusal:
-        advice = ". Leave out --method exact to sample it" if model.free_RVs else ""
-        raise BadInput(f"no exact answer: {refusal.reason}{advice}") from None
     return analysis
 
 
-def _exact_or_none(model: Any) -> Any:
-    """Return the model's audited exact posterior, or None if it is a valid model that has none."""
+def _solve(model: Any) -> tuple[Any, cf.NoClosedForm | None]:
+    """Return the audited exact posterior, or for a valid model that has none, the refusal."""
     try:
-        return cf.exact(model, audit=True)
+        return cf.exact(model, audit=True), None
     except (cf.AuditFailed, cf.InvalidModel):
         raise
-    except cf.NoClosedForm:
-        return None
+    except cf.NoClosedForm as refusal:
+        return None, refusal

@@ -24,8 +24,6 @@ def check_command(options: argparse.Namespace) -> int:
             checked = checking.check_file(file, options, solution)
             imported |= checked.imported
             results += checked.results
-            for result in checked.results:
-                output.show(result, options)
             if not checked.results:
                 without_model.append(file)
         for file in without_model:

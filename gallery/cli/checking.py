@@ -5,6 +5,8 @@ The functions that take a `Progress` run in the file's own process.
 
 import argparse
 import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,9 +17,10 @@ from gallery.cli.analysis import Analysis, analyse
 from gallery.cli.errors import NOT_CHECKED, BadInput, own_up
 from gallery.cli.marking.entry import Entry
 from gallery.cli.marking.feedback import Mark, mark
+from gallery.cli.report import output
 from gallery.cli.report.notation import describe
 from gallery.cli.report.result import ANSWERS, Result
-from gallery.cli.report.summary import summarise
+from gallery.cli.report.summary import examine, summarise
 from gallery.cli.running import script
 from gallery.cli.running.process import Progress, Stopped, isolated
 from gallery.cli.running.surroundings import neighbours_imported
@@ -45,14 +48,20 @@ class Solution:
 
 
 def check_file(file: Path, options: argparse.Namespace, solution: Solution | None) -> Checked:
-    """Check the file in a process of its own. Whatever happens to that process is a result."""
+    """Check the file in a process of its own, printing each result as it comes.
+
+    Whatever happens to that process is a result too.
+    """
     try:
         return isolated(_check, file, _portable(options), solution, timeout=options.timeout)
     except Stopped as stop:
-        if stop.place is not None:
-            return Checked([Result(None, file, "error", f"{stop.place}\n{stop.reason}")])
-        reason = f"The file's code ran, but bayes-gallery failed while checking it. {stop.reason}"
-        return Checked([Result(None, file, NOT_CHECKED, reason)])
+        if stop.place is None:
+            reason = f"bayes-gallery failed while checking this file. {stop.reason}"
+            result = Result(None, file, NOT_CHECKED, reason)
+        else:
+            result = Result(None, file, "error", f"{stop.place}\n{stop.reason}")
+        output.show(result, options)
+        return Checked([result])
 
 
 def read_solution(options: argparse.Namespace) -> Solution:
@@ -102,44 +111,72 @@ def _check(
     progress: Progress, file: Path, options: argparse.Namespace, solution: Solution | None
 ) -> Checked:
     """Return a result for each model of the file, or with a solution for each of the solution's."""
+    # Unpickled first, as the file's code may replace the modules that this needs.
     expected: list[Entry] = pickle.loads(solution.entries) if solution else []
     submission = script.run(file, progress)
-    results, analyses = [], {}
-    if submission.failures:
-        results.append(Result(None, file, "error", "\n".join(submission.failures)))
-    for name, model in submission.models.items():
-        try:
-            analyses[name] = _analyse(submission, name, options)
-            if not solution:
-                results.append(_result(analyses[name], name, file, options))
-        except BadInput as error:
-            results.append(Result(name, file, "error", str(error), notation=describe(model)))
-        except Exception as error:  # reported as ours, and the file's other models are still judged
-            results.append(Result(name, file, NOT_CHECKED, own_up(error)))
-    if solution and analyses:
-        try:
-            results = _marked(analyses, results, expected, file, options)
-        except Exception as error:
-            results.append(Result(None, file, NOT_CHECKED, own_up(error)))
-    if results:
-        results[-1].errors += submission.errors
-        results[-1].notes += submission.notes
+    results = []
+    for result in _results(submission, expected, file, options, progress):
+        results.append(result)
+        if not options.json:
+            progress.say(output.text(result))
     return Checked(results, submission.imported)
 
 
+def _results(
+    submission: script.Submission,
+    expected: list[Entry],
+    file: Path,
+    options: argparse.Namespace,
+    progress: Progress,
+) -> Iterator[Result]:
+    """Yield the file's results. The last one carries the errors and notes of the whole file."""
+    failures = []
+    if submission.failures:
+        failures.append(Result(None, file, "error", "\n".join(submission.failures)))
+    if expected:
+        results = _marked(submission, failures, expected, file, options)
+        if results:
+            _add_remarks(results[-1], submission)
+        yield from results
+        return
+    yield from failures
+    for count, (name, model) in enumerate(submission.models.items(), start=1):
+        result = Result(name, file)
+        with _recording_faults(result):
+            analysis = examine(model, result, options, submission.claims[name], progress.say)
+            result.answer = _answer(analysis)
+        if count == len(submission.models):
+            _add_remarks(result, submission)
+        yield result
+
+
+@contextmanager
+def _recording_faults(result: Result) -> Iterator[None]:
+    """Make an exception this result's verdict, so that the file's other models are still judged."""
+    try:
+        yield
+    except BadInput as error:
+        result.verdict, result.reason = "error", str(error)
+    except Exception as error:
+        result.verdict, result.reason = NOT_CHECKED, own_up(error)
+
+
+def _add_remarks(result: Result, submission: script.Submission) -> None:
+    result.errors += submission.errors
+    result.notes += submission.notes
+
+
 def _analyse(submission: script.Submission, name: str, options: argparse.Namespace) -> Analysis:
-    model, claim = submission.models[name], submission.claims[name]
-    return analyse(model, options, claim, spare_sampler=options.against is not None)
+    """Analyse a model for marking, which needs the sampler only where there is no exact answer."""
+    return analyse(submission.models[name], options, submission.claims[name], spare_sampler=True)
 
 
-def _result(analysis: Analysis, name: str, file: Path, options: argparse.Namespace) -> Result:
-    result = summarise(analysis, options, name=name, file=file)
-    result.answer = ANSWERS[analysis.on_claim.verdict] if analysis.on_claim else "none"
-    return result
+def _answer(analysis: Analysis) -> str:
+    return ANSWERS[analysis.on_claim.verdict] if analysis.on_claim else "none"
 
 
 def _marked(
-    analyses: dict[str, Analysis],
+    submission: script.Submission,
     failures: list[Result],
     expected: list[Entry],
     file: Path,
@@ -150,18 +187,25 @@ def _marked(
     `failures` are the parts of the file that could not be judged. They are only mentioned if the
     rest earns full marks; otherwise the missing work may be among them, and so they stand.
     """
-    entries = {name: Entry.of(name, analysis) for name, analysis in analyses.items()}
+    analyses, entries = {}, {}
+    for name, model in submission.models.items():
+        attempt = Result(name, file)
+        with _recording_faults(attempt):
+            attempt.notation = describe(model)
+            analysis = _analyse(submission, name, options)
+            entries[name], analyses[name] = Entry.of(name, analysis), analysis
+        if attempt.error:
+            failures = [*failures, attempt]
+    if not entries:
+        return failures
     results = []
     for solution in expected:
         marks = {name: mark(entries[name], analyses[name].on_claim, solution) for name in entries}
         name = min(marks, key=lambda own: _rank(marks[own], entries[own], solution))
-        result, best = _result(analyses[name], name, file, options), marks[name]
+        result = Result(name, file, answer=_answer(analyses[name]), differs=marks[name].differs)
+        summarise(analyses[name], result, options)
         part = f"For the solution's {solution.name}: " if len(expected) > 1 else ""
-        result.verdict, result.reason, result.differs = (
-            best.verdict,
-            part + best.reason,
-            best.differs,
-        )
+        result.verdict, result.reason = marks[name].verdict, part + marks[name].reason
         results.append(result)
     for name, analysis in analyses.items():
         if all(result.name != name for result in results):

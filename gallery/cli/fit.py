@@ -13,6 +13,7 @@ from gallery.cli.errors import BadInput
 from gallery.cli.factories import Parameter
 from gallery.cli.reading.table import DataFile, Request
 from gallery.cli.report import output, targets
+from gallery.cli.report.result import Result
 
 DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # A float holds every whole number of up to this many digits.
@@ -29,8 +30,7 @@ def fit_command(options: argparse.Namespace) -> int:
     if not any(each.is_data and each.name in arguments for each in options.factory.parameters):
         notes = ["No data were given, so this is the lesson's example."]
 
-    from gallery.cli.analysis import analyse  # imports PyMC, so only once the file has been read
-    from gallery.cli.report.summary import summarise
+    from gallery.cli.report.summary import examine  # imports PyMC, so only once the file is read
 
     with output.only_json(options):
         print(*notes, sep="\n", end="\n\n" if notes else "", flush=True)
@@ -40,9 +40,8 @@ def fit_command(options: argparse.Namespace) -> int:
             raise BadInput(_explain(error, options, arguments, file)) from None
         if reason := getattr(model, "no_evidence", None):
             model.no_evidence = _with_options(reason, options)
-        analysis = analyse(model, options)
-        result = summarise(analysis, options, name=options.factory.name, file=options.file)
-        result.notes = notes
+        result = Result(options.factory.name, options.file, notes=notes)
+        analysis = examine(model, result, options)
         output.show(result, options)
         calendars = [column.as_date for column in file.columns.values()] if file else []
         if hasattr(model, "time_variable") and (as_date := next(filter(None, calendars), None)):

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from closedform.verdict import display_posterior
+import closedform as cf
 from gallery.cli.analysis import Analysis
 
 # A distribution whose parameters take more characters than this is left to the table.
@@ -15,70 +15,88 @@ LONGEST_FORM = 200
 
 
 @dataclass
-class Display:
-    """An answer, rounded and cut to what a reader wants.
+class ExactAnswer:
+    """What can be said of a model before it is sampled.
 
     Attributes
     ----------
-    names : list of str
-        The variables, without those that the factory lists in ``model.auxiliary``.
     forms : dict
         Texts such as ``Beta(5, 9)``, for the variables that have a short one.
     log_evidence, no_log_evidence
         The log evidence, or else None and the reason.
-    exact : list of str
-        The lines about the exact posterior; none if there is none.
-    cells, remarks
-        The table as text cells, and what a reader should know about its rows.
-    table_text, text : str
-        The table with its remarks for the terminal, and the same followed by any verdict.
-    sampled : bool
-        Whether the sampler ran.
+    lines : list of str
+        The same for a reader; none if there is no exact posterior.
     """
 
-    names: list[str]
     forms: dict[str, str]
     log_evidence: float | None
     no_log_evidence: str | None
-    exact: list[str]
+    lines: list[str]
+
+
+@dataclass
+class SummaryTable:
+    """The posterior's means, sds and intervals, rounded and cut to what a reader wants.
+
+    Attributes
+    ----------
+    cells, remarks
+        The table as text cells, and what a reader should know about its rows.
+    text : str
+        Both, laid out for the terminal.
+    """
+
     cells: pd.DataFrame
     remarks: list[str]
-    table_text: str
     text: str
-    sampled: bool
 
 
-def arrange(analysis: Analysis, options: argparse.Namespace) -> Display:
-    """Lay out the exact posterior, the comparison or both."""
-    model, posterior, comparison = analysis.model, analysis.posterior, analysis.comparison
+def shown_names(model: Any) -> list[str]:
+    """Return the unknowns and then the Deterministics, without those in ``model.auxiliary``."""
     hidden = getattr(model, "auxiliary", ())
-    names = [each.name for each in model.free_RVs + model.deterministics if each.name not in hidden]
+    return [each.name for each in model.free_RVs + model.deterministics if each.name not in hidden]
+
+
+def exact_answer(analysis: Analysis, options: argparse.Namespace) -> ExactAnswer:
+    """Return the exact posterior's closed forms and its log evidence."""
+    model, posterior = analysis.model, analysis.posterior
     no_log_evidence = _why_no_evidence(model, posterior, options)
-    log_evidence = None if no_log_evidence else posterior.log_evidence
-    forms, exact = {}, []
-    if posterior is not None:
-        forms = {name: str(posterior[name]) for name in names if posterior[name].family}
-        forms = {name: form for name, form in forms.items() if len(form) < LONGEST_FORM}
-        exact = ["Exact posterior" + ("" if comparison else f" ({posterior.method})")]
-        exact += [f"  {name} ~ {form}" for name, form in forms.items()]
-        if log_evidence is None:
-            exact.append(f"  log evidence: none, because {no_log_evidence}")
-        else:
-            exact.append(f"  log evidence = {_with_accuracy(log_evidence, posterior.error)}")
-    table = comparison.display(names) if comparison else display_posterior(posterior, names)
-    table_text = _for_command(str(table)) if len(table.cells) else ""
-    return Display(
-        names=names,
-        forms=forms,
-        log_evidence=log_evidence,
-        no_log_evidence=no_log_evidence,
-        exact=exact,
-        cells=table.cells,
-        remarks=[_for_command(note) for note in table.notes],
-        table_text=table_text,
-        text=_for_command(comparison.text(names)) if comparison else table_text,
-        sampled=analysis.sampled,
+    if posterior is None:
+        return ExactAnswer({}, None, no_log_evidence, [])
+    forms = {name: str(posterior[name]) for name in shown_names(model) if posterior[name].family}
+    forms = {name: form for name, form in forms.items() if len(form) < LONGEST_FORM}
+    lines = [f"Exact posterior ({posterior.method})"]
+    lines += [f"  {name} ~ {form}" for name, form in forms.items()]
+    if no_log_evidence:
+        lines.append(f"  log evidence: none, because {no_log_evidence}")
+        return ExactAnswer(forms, None, no_log_evidence, lines)
+    lines.append(f"  log evidence = {_with_accuracy(posterior.log_evidence, posterior.error)}")
+    return ExactAnswer(forms, posterior.log_evidence, None, lines)
+
+
+def summary_table(analysis: Analysis) -> SummaryTable:
+    """Return the comparison's table, or the exact posterior's if nothing has been compared."""
+    names = shown_names(analysis.model)
+    if analysis.comparison is None:
+        table = cf.display_posterior(analysis.posterior, names)
+    else:
+        table = analysis.comparison.display(names)
+    return SummaryTable(
+        table.cells, [_for_command(note) for note in table.notes], _for_command(str(table))
     )
+
+
+def comparison_text(comparison: Any, names: list[str]) -> str:
+    """Return the table, the sampler's health and the verdicts, to follow the exact answer."""
+    text = _for_command(comparison.text(names))
+    if comparison.posterior is None:
+        return text
+    return text.replace(f"Exact: {comparison.posterior.method}\n", "")  # said already
+
+
+def _for_command(text: str) -> str:
+    """Point to the command's option where the library's text points to its attribute."""
+    return text.replace(".table has", "--json has")
 
 
 def _why_no_evidence(model: Any, posterior: Any, options: argparse.Namespace) -> str | None:
@@ -97,8 +115,3 @@ def _with_accuracy(value: float, error: float) -> str:
         return f"{value + 0:.10g}"
     decimals = min(max(-math.floor(math.log10(error)), 0), 8)
     return f"{value:.{decimals}f} (numerical, error about {error:.0e})"
-
-
-def _for_command(text: str) -> str:
-    """Point to the command's option where the library's text points to its attribute."""
-    return text.replace(".table has", "--json has")

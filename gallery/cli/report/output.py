@@ -15,7 +15,10 @@ from gallery.cli.report.targets import replace_whole
 
 # As wide as the library's own text.
 WIDTH = 96
-NO_ANSWER = "No answer given: the file makes no claim, so no work of yours has been judged."
+NO_ANSWER = (
+    "No answer given: the file makes no claim, so no work of yours has been judged. To have your "
+    'answer checked, set it in the file, as in claim = {"p": scipy.stats.beta(5, 9)}.'
+)
 
 
 def only_json(options: argparse.Namespace) -> AbstractContextManager[Any]:
@@ -23,35 +26,45 @@ def only_json(options: argparse.Namespace) -> AbstractContextManager[Any]:
     return redirect_stdout(sys.stderr if options.json else sys.stdout)
 
 
+def say(text: str) -> None:
+    """Print some paragraphs at once, even where the output is not a terminal."""
+    print(text, end="\n\n", flush=True)
+
+
 def show(result: Result, options: argparse.Namespace) -> None:
-    """Print the model, its exact answer, the sampled one and the verdict."""
-    if options.json:
-        return
-    sections = [[f"== {result.title} ==", *(f"  {line}" for line in result.notation)]]
-    if (display := result.display) is None:
+    """Print what has not yet been printed of a result, unless only JSON is wanted."""
+    if not options.json:
+        say(text(result))
+
+
+def opening(result: Result, table: str = "") -> str:
+    """Return the title, the model and its exact answer, which are known before any sampling."""
+    model = [f"== {result.title} ==", *(f"  {line}" for line in result.notation)]
+    return _paragraphs([model, result.exact.lines if result.exact else [], [table]])
+
+
+def text(result: Result) -> str:
+    """Return the opening unless it was announced, then the table, the verdict and any errors."""
+    sections = [[] if result.is_announced else [opening(result)]]
+    if result.error or result.table is None:
         heading = "Not checked" if result.verdict == NOT_CHECKED else "Error"
         sections.append([f"{heading}: {result.reason}"])
     else:
-        is_marked = result.differs is not None
-        sections.append(display.exact)
-        if is_marked:
-            sections += [
-                [display.table_text],
-                [_fill(f"Verdict: {result.verdict}. {result.reason}")],
-            ]
+        if result.differs is None:
+            sections.append([result.comparison or result.table.text])
         else:
-            sections.append([display.text])
+            sections.append([result.table.text])
+            sections.append([_fill(f"Verdict: {result.verdict}. {result.reason}")])
         if result.lacks_answer:
-            sections[-1].append(NO_ANSWER)
+            sections[-1].append(_fill(NO_ANSWER))
         if result.predictive_warning:
             sections[-1].append(_fill(f"Warning: {result.predictive_warning}"))
-        if display.sampled:
+        if result.sampled:
             sections[-1].append(f"Seed: {result.seed}")
     sections += [[f"Error in the file, which was still judged: {each}"] for each in result.errors]
     if result.answer is not None:  # `fit` prints its notes before it starts work
         sections.append([_fill(note) for note in result.notes])
-    print(*("\n".join(lines) for lines in sections if any(lines)), sep="\n\n", end="\n\n")
-    sys.stdout.flush()
+    return _paragraphs(sections)
 
 
 def show_summary(results: list[Result]) -> None:
@@ -83,6 +96,10 @@ def finish(results: list[Result], options: argparse.Namespace, *, as_list: bool)
         if options.save:
             replace_whole(options.save, _netcdf(results))
     return exit_status(result.verdict for result in results)
+
+
+def _paragraphs(sections: list[list[str]]) -> str:
+    return "\n\n".join("\n".join(filter(None, lines)) for lines in sections if any(lines))
 
 
 def _fill(text: str) -> str:

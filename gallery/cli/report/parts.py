@@ -40,7 +40,7 @@ def page_parts(analysis: Analysis, names: list[str]) -> dict[str, Any]:
             plots.plot_predictive_check(model, analysis.draws, random_seed=analysis.seed)
         )
 
-    no_steps = posterior is None and _why_not_exact(comparison.refusal)
+    no_steps = posterior is None and _why_not_exact(analysis.refusal)
     no_unknowns = not model.free_RVs and "the model has no unknowns"
     no_data = not analysis.replicates and "the model's data, if any, cannot be simulated from it"
     return {

@@ -1,6 +1,5 @@
 """The object that ``--json`` prints for a model."""
 
-import argparse
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +7,7 @@ from gallery.cli.report.result import Result
 
 if TYPE_CHECKING:
     from gallery.cli.analysis import Analysis
-    from gallery.cli.report.display import Display
+    from gallery.cli.report.display import ExactAnswer
 
 SUMMARY = ["mean", "sd", "eti89_lb", "eti89_ub"]
 DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat"]
@@ -16,25 +15,23 @@ DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat"]
 MOST_PROBABILITIES = 10_000
 
 
-def answer_record(
-    analysis: "Analysis", display: "Display", options: argparse.Namespace
-) -> dict[str, Any]:
+def answer_record(analysis: "Analysis", exact: "ExactAnswer") -> dict[str, Any]:
     """Return the keys that hold the model's answer: exact where it is known, and else sampled."""
     posterior, comparison = analysis.posterior, analysis.comparison
     variables: dict[str, Any] = {}
-    record: dict[str, Any] = {"variables": variables, "log_evidence": display.log_evidence}
+    record: dict[str, Any] = {"variables": variables, "log_evidence": exact.log_evidence}
     if posterior is not None:
         for name in posterior:
             variables |= _exact_rows(posterior, name)
         record["exact"] = {
             "method": posterior.method,
             "error": posterior.error,
-            "posterior": display.forms,
+            "posterior": exact.forms,
         }
-    elif options.method == "both":
-        record["no_exact_answer"] = comparison.refusal.reason
-    if display.log_evidence is None:
-        record["no_log_evidence"] = display.no_log_evidence
+    elif analysis.refusal:
+        record["no_exact_answer"] = analysis.refusal.reason
+    if exact.log_evidence is None:
+        record["no_log_evidence"] = exact.no_log_evidence
     if analysis.sampled:
         for label, row in comparison.table[SUMMARY + DIAGNOSTICS].iterrows():
             variables.setdefault(label, {**row[SUMMARY], "source": "mcmc"})["mcmc"] = dict(row)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gallery.cli.errors import NOT_CHECKED
 
 if TYPE_CHECKING:
-    from gallery.cli.report.display import Display
+    from gallery.cli.report.display import ExactAnswer, SummaryTable
 
 # What a verdict on a claim says about the user's answer.
 ANSWERS = {"agree": "right", "disagree": "wrong", "inconclusive": "undecided"}
@@ -37,8 +37,12 @@ class Result:
         What differs from the solution; None if there is no solution.
     errors : list of str
         The errors in the file that did not keep this model from being judged.
-    display, record, page, draws
-        The model's answer for the terminal, for ``--json``, for ``--report`` and for ``--save``.
+    exact, table, comparison
+        The exact answer, the table of the posterior, and the library's text of any comparison.
+    is_announced : bool
+        Whether the model and its exact answer have been printed already.
+    record, page, draws
+        The further parts that ``--json``, ``--report`` and ``--save`` need.
     """
 
     name: str | None
@@ -52,7 +56,11 @@ class Result:
     notation: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
-    display: "Display | None" = None
+    exact: "ExactAnswer | None" = None
+    table: "SummaryTable | None" = None
+    comparison: str | None = None
+    sampled: bool = False
+    is_announced: bool = False
     record: dict[str, Any] = field(default_factory=dict)
     page: dict[str, Any] = field(default_factory=dict)
     draws: Any = None

@@ -15,6 +15,7 @@ from typing import Any
 import psutil
 
 from gallery.cli.errors import own_up
+from gallery.cli.report.output import say
 
 # A fork inherits PyMC already imported, which saves seconds for each file. Windows cannot fork,
 # and macOS's system libraries do not survive it.
@@ -37,7 +38,7 @@ class Stopped(Exception):
 
 
 class Progress:
-    """The child's way to tell the parent whose code is running, and so which time limit holds."""
+    """The child's line to the parent: what to print, and whose code runs under the time limit."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection, self._process = connection, os.getpid()
@@ -45,6 +46,10 @@ class Progress:
     def at(self, place: str | None) -> None:
         """Say which line of the user's code runs next, or with None that their code is done."""
         self.send("place", place)
+
+    def say(self, text: str) -> None:
+        """Have the parent print this now. The child's own standard output goes nowhere."""
+        self.send("text", text)
 
     def send(self, kind: str, content: Any) -> None:
         """Send the parent a message, unless this is a copy that the user's code has forked."""
@@ -90,6 +95,9 @@ def _await_result(child: Any, receiver: Connection, timeout: int) -> Any:
             return content
         if kind == "bug":
             raise Stopped(content)
+        if kind == "text":
+            say(content)
+            continue
         if (place is None) != (content is None):
             started, limit = time.monotonic(), own_limit if content is None else timeout
         place = content
