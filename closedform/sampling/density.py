@@ -23,13 +23,13 @@ from closedform.errors import ImproperPosterior, InvalidModel, NoClosedForm
 from closedform.graph.algebra import align, total
 from closedform.graph.evaluation import ShapeEvaluator, is_random
 from closedform.graph.guard import keeps_support
+from closedform.graph.intervals import Interval
 from closedform.graph.operations import VaryingLength
 from closedform.graph.reader import require_valid_shapes
 from closedform.graph.shapes import sets_length
 from closedform.graph.support import support
 from closedform.graph.symbolic import Blank, Ragged
 from closedform.sampling.intended import intended_model
-from closedform.sampling.intervals import Interval
 from closedform.sampling.points import (
     Points,
     Unsupported,

@@ -7,9 +7,9 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import toposort
 
+from closedform.graph.intervals import Interval
 from closedform.graph.operations import INDEXING, WRITING
 from closedform.sampling.density import Density
-from closedform.sampling.intervals import Interval
 from closedform.sampling.points import dependents, rebuilt, substitute
 
 

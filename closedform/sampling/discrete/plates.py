@@ -19,10 +19,10 @@ from pytensor.tensor.math import All, Sum
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from closedform.graph.dependence import Dependence
+from closedform.graph.intervals import Interval
 from closedform.graph.operations import UNCHANGED, scalar_name
 from closedform.sampling.density import Density
 from closedform.sampling.discrete.indices import integer_indices
-from closedform.sampling.intervals import Interval
 from closedform.sampling.points import dependents, substitute
 
 

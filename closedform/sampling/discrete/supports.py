@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from closedform.graph.intervals import Interval
 from closedform.sampling.density import Density
-from closedform.sampling.intervals import Interval
 from closedform.sampling.points import Unsupported
 
 MAX_STATES = 1_000_000

@@ -14,10 +14,10 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import vectorize_graph
 
+from closedform.graph.intervals import Interval
 from closedform.sampling.density import Density
 from closedform.sampling.discrete.summation import IMPOSSIBLE, LogWeights, Summation
 from closedform.sampling.discrete.supports import Support
-from closedform.sampling.intervals import Interval
 from closedform.sampling.points import Points, Unsupported, substitute
 
 # Families whose ratio of successive probabilities has a bound: see `_geometric_tail`.

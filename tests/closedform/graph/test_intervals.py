@@ -5,7 +5,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 
-from closedform.sampling.intervals import Interval
+from closedform.graph.intervals import Interval
 from closedform.sampling.points import Points
 
 x, y = pt.dvectors("x", "y")
