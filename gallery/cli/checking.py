@@ -184,8 +184,7 @@ def _marked(
 ) -> list[Result]:
     """Return, for each of the solution's models, the result of the file's model that does best.
 
-    `failures` are the parts of the file that could not be judged. They are only mentioned if the
-    rest earns full marks; otherwise the missing work may be among them, and so they stand.
+    `failures` are the parts of the file that could not be judged.
     """
     analyses, entries = {}, {}
     for name, model in submission.models.items():
@@ -211,10 +210,25 @@ def _marked(
         if all(result.name != name for result in results):
             judged = f" {analysis.on_claim.reason}" if analysis.on_claim else ""
             results[-1].notes.append(f"Not marked, as another model comes closer: {name}.{judged}")
-    if any(result.verdict != "agree" for result in results):
-        return failures + results
-    results[-1].errors += [str(failure.reason) for failure in failures]
+    _add_failures(results, failures)
     return results
+
+
+def _add_failures(results: list[Result], failures: list[Result]) -> None:
+    """Mention the parts of a file that could not be judged, beside the marks for the rest.
+
+    Where a mark is not full, the missing work may be among those parts, and so their error stands.
+    """
+    reasons = [str(failure.reason) for failure in failures]
+    lacking = [result for result in results if result.verdict != "agree"]
+    if not lacking:
+        results[-1].errors += reasons
+    elif failures:
+        is_our_bug = any(failure.verdict == NOT_CHECKED for failure in failures)
+        for result in lacking:
+            result.verdict = NOT_CHECKED if is_our_bug else "error"
+            result.notes.append(f"Of the part that could be judged: {result.reason}")
+            result.reason = "\n".join(reasons)
 
 
 def _rank(given: Mark, own: Entry, solution: Entry) -> tuple[int, bool, bool, int]:

@@ -1,6 +1,6 @@
 """The mark for one of a student's models, with the words that tell the student why."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,10 @@ class Mark:
 def mark(student: Entry, on_claim: Any, solution: Entry) -> Mark:
     """Mark a model, given the library's judgement of its claim, or None if it has none."""
     equivalence = compare_models(student, solution)
+    observes = student.model.observed_RVs or student.model.potentials
+    if equivalence.same and solution.model.observed_RVs and not observes:
+        # The answer has been written in as the prior, which is not a model of the assignment.
+        equivalence = replace(equivalence, same=False, differs=["data"])
     differs = list(equivalence.differs)
     sentences = [_DIFFERENCES[part](student, solution) for part in differs]
     if equivalence.same:

@@ -25,7 +25,7 @@ class ExactAnswer:
     log_evidence, no_log_evidence
         The log evidence, or else None and the reason.
     lines : list of str
-        The same for a reader; none if there is no exact posterior.
+        The same for a reader, or why there is no exact posterior.
     """
 
     forms: dict[str, str]
@@ -62,7 +62,8 @@ def exact_answer(analysis: Analysis, options: argparse.Namespace) -> ExactAnswer
     model, posterior = analysis.model, analysis.posterior
     no_log_evidence = _why_no_evidence(model, posterior, options)
     if posterior is None:
-        return ExactAnswer({}, None, no_log_evidence, [])
+        why = [f"No exact answer: {analysis.refusal.reason}."] if analysis.refusal else []
+        return ExactAnswer({}, None, no_log_evidence, why)
     forms = {name: str(posterior[name]) for name in shown_names(model) if posterior[name].family}
     forms = {name: form for name, form in forms.items() if len(form) < LONGEST_FORM}
     lines = [f"Exact posterior ({posterior.method})"]

@@ -126,6 +126,9 @@ def _expression(
         text = inner(inputs[1], binds)
     elif operation.endswith("Subtensor") and len(inputs) == 2 and op.idx_list == (0,):
         text = f"{inner(inputs[0], TIGHTEST)}[{inner(inputs[1])}]"
+    elif operation == "Neg":
+        text = f"-{inner(inputs[0], POWER_LEVEL)}"
+        text = f"({text})" if binds > POWER_LEVEL else text
     elif operation in FUNCTIONS:
         text = f"{operation.lower()}({', '.join(map(inner, inputs))})"
     elif operation in OPERATORS:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 from gallery.cli.errors import NOT_CHECKED
@@ -19,6 +20,16 @@ WITHOUT_ANSWER = {
     "unchecked": "the model was only sampled",
     None: "the model was solved exactly",
 }
+# What each entry of `Result.differs` means, in a summary.
+DIFFERENCES = {
+    "prior": "the prior differs",
+    "data": "the data or likelihood differ",
+    "model": "the model differs",
+    "algebra": "the algebra is wrong",
+    "no answer": "an answer is missing",
+}
+# An error is cut to this many characters in a summary. Its whole text stands with the file.
+LONGEST_REMARK = 80
 
 
 @dataclass
@@ -88,8 +99,10 @@ class Result:
     @property
     def remark(self) -> str:
         """A few words that explain the outcome in a summary."""
-        if self.error:
-            words = self.error.splitlines()[-1]
+        if self.verdict == NOT_CHECKED:
+            words = "a bug in bayes-gallery, not a mistake in the file"
+        elif self.error:
+            words = shorten(self.error.splitlines()[-1], LONGEST_REMARK, placeholder=" ...")
         elif self.lacks_answer:
             words = f"no answer given; {WITHOUT_ANSWER[self.verdict]}"
         elif self.differs is None:
@@ -97,7 +110,7 @@ class Result:
         elif self.verdict == "agree":
             words = "the model is right" if self.answer == "none" else "your answer is right"
         else:
-            words = ", ".join(self.differs) or "to be marked by hand"
+            words = "; ".join(map(DIFFERENCES.__getitem__, self.differs)) or "to be marked by hand"
         asides = {
             "the file also has an error": self.errors and not self.error,
             "the model does not suit the data": self.predictive_warning,

@@ -29,7 +29,7 @@ def examine(
         unknowns = {each.name for each in model.free_RVs} & {*display.shown_names(model)}
         # An answer that has no formula is given by its table.
         needs_table = solved.posterior is not None and not unknowns <= result.exact.forms.keys()
-        table = display.summary_table(solved).cells.to_string() if needs_table else ""
+        table = display.summary_table(solved).text if needs_table else ""
         say(output.opening(result, table))
         result.is_announced = True
 

@@ -26,7 +26,11 @@ class Collected:
         """Add to a model's claim. Of two claims about one variable, the later counts."""
         claim = _by_name(claim, model)
         if isinstance(claim, Mapping):
-            self.by_model.setdefault(model, {}).update(claim)
+            known = self.by_model.setdefault(model, {})
+            for name in claim:
+                if name in known and known[name] is not claim[name]:
+                    self.notes.append(f"There are several claims for {name}; the last one counts.")
+            known.update(claim)
         else:
             unknowns = [variable.name for variable in model.free_RVs] or ["p"]
             self.problems.append(

@@ -7,6 +7,7 @@ import re
 STATEMENT_HOOK, SCOPE_HOOK = "__check_statement__", "__check_scope__"
 # `claim`, `claims`, `my_claim`, `claim2` and the like.
 CLAIM_NAME = re.compile(r"(\w+_)?claims?(_\w+|\d+)?", re.IGNORECASE)
+SCOPES = (ast.FunctionDef, ast.ClassDef)
 
 
 def instrument(tree: ast.Module, piece: str) -> ast.Module:
@@ -14,10 +15,10 @@ def instrument(tree: ast.Module, piece: str) -> ast.Module:
 
     Each statement outside a function, loop or ``try`` runs inside the context manager
     ``STATEMENT_HOOK(piece, line, inside_with)``, which can let the code go on after an error. A
-    function that sets a claim first calls ``SCOPE_HOOK()``, so that its variables can be kept.
+    function or class that sets a claim first calls ``SCOPE_HOOK()``, which keeps its variables.
     """
     for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef) and any(map(_stores_claim, ast.walk(node))):
+        if isinstance(node, SCOPES) and any(map(_stores_claim, ast.walk(node))):
             start = int(ast.get_docstring(node) is not None)
             node.body.insert(start, ast.copy_location(ast.Expr(_call(SCOPE_HOOK)), node))
     start = int(ast.get_docstring(tree) is not None)

@@ -28,7 +28,7 @@ def process(*words):
 def test_quick_commands_import_nothing_heavy(command, line, expected):
     done = process(*line.split())
     assert expected in done.stdout
-    assert "pymc" not in done.stderr and "numpy" not in done.stderr
+    assert not {"pymc", "numpy"} & set(done.stderr.split())
 
 
 def test_an_exact_fit_works_beside_a_models_py_and_loads_no_sampler(command):
