@@ -10,6 +10,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from closedform.errors import InvalidModel
 from closedform.graph.labels import listing
 from closedform.sampling.backend.compiler import compiling
 from closedform.sampling.intended import intended_model, without_index_checks
@@ -77,9 +78,9 @@ def _run(model: pm.Model, request: Request, thin: int, options: dict[str, Any]) 
             zero = [name for name, logp in model.point_logps().items() if not np.isfinite(logp)]
             if not zero:
                 raise
-    raise ValueError(
-        f"No starting point was found: the density of {listing(zero)} is zero or undefined. "
-        "Check that the data are possible under the model, or give a variable an initval."
+    raise InvalidModel(
+        f"No starting point was found: the density of {listing(zero)} is zero or undefined",
+        "Check that the data are possible under the model, or give a variable an initval.",
     )
 
 

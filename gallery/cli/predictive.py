@@ -10,6 +10,7 @@ import numpy as np
 
 from gallery.cli.analysis import Analysis
 
+# The ends of the 89% interval that every summary shows.
 INTERVAL = (0.055, 0.945)
 # The data's statistic must lie this many times as far from the replicates' median as the furthest
 # replicate does, and this many of their standard deviations from it. The first suits many
@@ -56,8 +57,8 @@ def predictive_warning(analysis: Analysis) -> str | None:
     for name, (observed, replicates) in analysis.replicates.items():
         if fault := find_fault(name, observed, replicates):
             return (
-                f"The model does not suit these data: {fault}. The verdict is only about the "
-                "arithmetic, so consider another model or prior."
+                f"The model does not suit these data: {fault}. Even with the arithmetic right, its "
+                "posterior may mislead: consider another model or prior."
             )
     return None
 
@@ -79,7 +80,9 @@ def find_fault(name: str, observed: np.ndarray, replicates: np.ndarray) -> str |
         if side := _outlying_side(own, np.array(others)):
             if words := too_high if side > 0 else too_low:
                 return f"the values of {name} {words}"
-            return _most_surprising(name, values, int(np.abs(residuals[0]).argmax()))
+            position = int(np.abs(residuals[0]).argmax())
+            index = ", ".join(map(str, np.unravel_index(position, np.shape(observed))))
+            return _most_surprising(f"{name}[{index}]" if index else name, values, position)
     return None
 
 
@@ -92,7 +95,7 @@ def _outlying_side(own: float, others: np.ndarray) -> int:
     return side if abs(own - centre) > limit else 0
 
 
-def _most_surprising(name: str, values: np.ndarray, position: int) -> str:
+def _most_surprising(label: str, values: np.ndarray, position: int) -> str:
     """Describe one observation beside its predictive interval. Row 0 of `values` is the data."""
     low, high = np.quantile(values[1:], INTERVAL, axis=0, method="nearest")
     seen, width = values[0, position], high[position] - low[position]
@@ -103,8 +106,7 @@ def _most_surprising(name: str, values: np.ndarray, position: int) -> str:
         for x in (low[position], high[position], seen)
     ]
     count = values.shape[1]
-    where = f"value {position + 1} of {name}" if count > 1 else name
-    text = f"for {where} it predicts {shown[0]} to {shown[1]}, but {shown[2]} was seen"
+    text = f"for {label} it predicts {shown[0]} to {shown[1]}, but {shown[2]} was seen"
     outside = int(((values[0] < low) | (values[0] > high)).sum())
     if outside > max(1, count / 4):  # far more than the 11% that is expected
         text += f", and {outside:,} of the {count:,} values lie outside their 89% intervals"

@@ -40,7 +40,8 @@ def show(result: Result, options: argparse.Namespace) -> None:
 def opening(result: Result, table: str = "") -> str:
     """Return the title, the model and its exact answer, which are known before any sampling."""
     model = [f"== {result.title} ==", *(f"  {line}" for line in result.notation)]
-    return _paragraphs([model, result.exact.lines if result.exact else [], [table]])
+    exact = [_fill(line, indent="    ") for line in result.exact.lines] if result.exact else []
+    return _paragraphs([model, exact, [table]])
 
 
 def text(result: Result) -> str:
@@ -102,8 +103,10 @@ def _paragraphs(sections: list[list[str]]) -> str:
     return "\n\n".join("\n".join(filter(None, lines)) for lines in sections if any(lines))
 
 
-def _fill(text: str) -> str:
-    return textwrap.fill(text, WIDTH, break_on_hyphens=False, break_long_words=False)
+def _fill(text: str, indent: str = "") -> str:
+    return textwrap.fill(
+        text, WIDTH, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False
+    )
 
 
 def _netcdf(results: list[Result]) -> memoryview:

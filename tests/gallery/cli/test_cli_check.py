@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import closedform as cf
+from tests.gallery.cli.submissions import write
 
 EXACT = "--method exact --json"
 COIN = """\
@@ -26,11 +27,6 @@ with pm.Model() as model:
     p = pm.Beta("p", 2, 2)
     pm.Binomial("heads", 10, p, observed=3)
 """
-
-
-def write(name, text):
-    Path(name).parent.mkdir(exist_ok=True)
-    Path(name).write_text(text)
 
 
 def notebook(name, *sources):
@@ -80,6 +76,7 @@ def test_the_files_claim_is_judged(command, method, a, status, answer):
         "model = coin()\nclaim = round(A / 14, 3)",
         "def main():\n    m = coin()\n    claim = {'p': stats.beta(A, 9)}\nmain()",
         "model = coin()\ndef main():\n    claim = {'p': stats.beta(A, 9)}\nmain()",
+        "model = coin()\nclass Answer:\n    claim = {'p': stats.beta(A, 9)}",
         "import closedform as cf\ncf.compare(coin(), claim=stats.beta(A, 9))",
     ],
 )
@@ -114,7 +111,7 @@ def test_each_claim_goes_with_its_own_model(command, ending):
         ("m = coin()\ndef main():\n    claim = {'p': stats.beta(5, 9)}", "line 10: claim = "),
         ("m = coin()\nclaim = {'p': beta(5, 9)}", "This claim could not be judged"),
         ("m = coin()\nclaim = {'q': stats.beta(1, 1)}", "'q'"),
-        ("m = coin()\nclaim = 'Beta(5, 9)'", "scipy.stats"),
+        ("m = coin()\nclaim = 'Beta(5, 9)'", "'Beta(5, 9)'"),
         ("with coin() as m:\n    pm.Normal('x')\nclaim = stats.beta(5, 9)", "which unknown"),
     ],
 )
@@ -123,6 +120,12 @@ def test_a_claim_that_cannot_be_judged_is_an_error(command, ending, message):
     outcome = command(f"check hw1.py {EXACT}")
     assert (outcome.status, outcome.json[0]["verdict"]) == (2, "error")
     assert message in outcome.json[0]["reason"]
+
+
+def test_a_claim_that_another_replaces_is_mentioned(command):
+    write("hw1.py", COIN + "m = coin()\nclaim = stats.beta(3, 9)\nclaims = stats.beta(5, 9)")
+    (result,) = command(f"check hw1.py {EXACT}").json
+    assert result["answer"] == "right" and "several claims for p" in result["notes"][0]
 
 
 def test_insurance_claims_are_data(command):

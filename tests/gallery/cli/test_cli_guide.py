@@ -3,11 +3,14 @@
 import re
 from pathlib import Path
 
+from tests.gallery.cli.submissions import write_class
+
 GUIDE = Path(__file__).parents[3] / "docs/homework.md"
 
 
 def test_the_guides_commands_print_what_it_shows(command):
     blocks = re.findall(r"^```(\S+)[^\n]*\n(.*?)^```", GUIDE.read_text("utf-8"), re.S | re.M)
+    write_class("class")
     ran = 0
     for kind, body in blocks:
         if kind == "{code-block}":  # a file, named by its caption

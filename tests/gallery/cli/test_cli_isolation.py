@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from gallery.cli.running import process
+from tests.gallery.cli.submissions import write
 
 EXACT = "--method exact --json"
 GOOD = """\
@@ -24,11 +25,6 @@ child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
 pathlib.Path("draft").write_text(str(child.pid))
 pathlib.Path("draft").rename("child.pid")
 """
-
-
-def write(name, text):
-    Path(name).parent.mkdir(exist_ok=True)
-    Path(name).write_text(text)
 
 
 def soon(condition):
@@ -50,7 +46,10 @@ def child_is_gone():
     ("code", "message"),
     [
         ("import os\nos._exit(0)", "line 2: os._exit(0)\nPython was ended (exit status 0)"),
-        ("import ctypes\nctypes.string_at(0)", "line 2: ctypes.string_at(0)\nPython crashed"),
+        (
+            "import ctypes, faulthandler\nfaulthandler.disable()\nctypes.string_at(0)",
+            "line 3: ctypes.string_at(0)\nPython crashed",
+        ),
         ("input()", "EOFError"),
         ("raise KeyboardInterrupt", "KeyboardInterrupt"),
         (ENDLESS, "line 1: while True:\nIt was still running after 5 s"),

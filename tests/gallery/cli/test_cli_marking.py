@@ -3,70 +3,9 @@
 import csv
 from pathlib import Path
 
-import nbformat
 import pytest
 
-HEAD = "import arviz as az, numpy as np, pymc as pm\nfrom scipy import stats\n"
-RIGHT = "claim = {'p': stats.beta(4, 8)}\n"
-
-
-def coin(prior="pm.Beta('p', 1, 1)", data="pm.Binomial('heads', 10, p, observed=3)"):
-    return f"{HEAD}with pm.Model() as model:\n    p = {prior}\n    {data}\n"
-
-
-def as_notebook(*sources):
-    cells = [nbformat.v4.new_code_cell(source) for source in sources]
-    return nbformat.writes(nbformat.v4.new_notebook(cells=cells))
-
-
-FLIPS = "pm.Bernoulli('flips', p, observed=[1, 0, 0, 1, 0, 0, 0, 1, 0, 0])"
-FROM_HELPER = "from helper import HEADS\n" + coin(data="pm.Binomial('k', 10, p, observed=HEADS)")
-# File: (its text, the verdict, what differs, words of the feedback).
-CLASS = {
-    "same.py": (coin() + RIGHT, "agree", "", "has the solution's posterior"),
-    "respelled.py": (
-        coin("pm.Uniform('bias', 0, 1)", f"{FLIPS}; pm.Deterministic('odds', p / (1 - p))")
-        + "claims = stats.beta(4, 8)",
-        *("agree", "", "bias"),
-    ),
-    "in_function.py": (coin() + f"def main():\n    {RIGHT}main()", "agree", "", ""),
-    "stale_plot.ipynb": (
-        as_notebook("%matplotlib inline", coin(), "display(p)\naz.plot_posterior(0)", RIGHT),
-        *("agree", "", "cell 3, line 2: az.plot_posterior(0)"),
-    ),
-    "float32.py": (
-        "import pytensor\npytensor.config.floatX = 'float32'\n" + coin() + RIGHT,
-        *("agree", "", ""),
-    ),
-    "ann/hw.py": (FROM_HELPER + RIGHT, "agree", "", ""),
-    "bob/hw.py": (FROM_HELPER + "claim = stats.beta(8, 4)", "disagree", "data", "observed: 7"),
-    "own_prior.py": (
-        coin("pm.Beta('p', 2, 2)") + "claim = {'p': stats.beta(5, 9)}",
-        *("disagree", "prior", "you have p ~ Beta(2, 2); the solution has p ~ Beta(1, 1)"),
-    ),
-    "swapped.py": (coin() + "claim = stats.beta(8, 4)", "disagree", "algebra", "swapped"),
-    "silent.py": (coin(), "disagree", "no answer", "No answer is given for p."),
-    "mean_only.py": (coin() + "claim = {'p': 0.333}", "disagree", "no answer", "distribution of p"),
-    "template.py": (
-        coin("pm.Beta('p', 2, 2)", "pm.Binomial('heads', 10, p, observed=0)") + "claim = None",
-        *("disagree", "prior, data, no answer", ""),
-    ),
-    "fraction.py": (
-        coin(data="pm.Binomial('heads', 10, p, observed=3.5)") + RIGHT,
-        *("error", "", "line 5"),
-    ),
-    "exits.py": ("import os\nos._exit(0)", "error", "", "Python was ended"),
-    "endless.py": (
-        "while True:\n    try: int(input())\n    except: pass",
-        *("error", "", "still running"),
-    ),
-    "=empty.py": ("", "error", "", "makes no PyMC model"),
-}
-
-
-def write(name, text):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_text(text)
+from tests.gallery.cli.submissions import CLASS, FROM_HELPER, RIGHT, coin, write, write_class
 
 
 def rows(path="grades.csv"):
@@ -75,19 +14,15 @@ def rows(path="grades.csv"):
 
 
 def test_a_class_is_marked_rightly_in_any_order(command):
-    for name, (text, *_) in CLASS.items():
-        write(name, text)
-    write("ann/helper.py", "HEADS = 3")
-    write("bob/helper.py", "HEADS = 7")
+    write_class(".")
     write("solution.py", coin() + RIGHT)
     options = "--against solution.py --grades grades.csv --timeout 5 --seed 1"
     assert command(f"check . {options}").status == 2
-    marked = {Path(row["file"].removeprefix("'")).as_posix(): row for row in rows()}
+    marked = {Path(row["file"]).as_posix(): row for row in rows()}
     assert {name: (row["verdict"], row["differs"]) for name, row in marked.items()} == {
         name: (verdict, differs) for name, (_, verdict, differs, _) in CLASS.items()
     }
     assert all(words in marked[name]["feedback"] for name, (*_, words) in CLASS.items())
-    assert not any(cell.startswith("=") for row in rows() for cell in row.values())
     forwards = rows()
     command(f"check {' '.join(sorted(CLASS, reverse=True))} {options}")
     assert rows() == forwards[::-1]
@@ -101,6 +36,22 @@ def test_a_number_is_a_claim_too(command, answer, differs):
     write("solution.py", coin() + "claim = {'p': 0.3333}")
     write("a.py", coin() + f"claim = {{'p': {answer}}}")
     assert command("check a.py --against solution.py --json").json[0]["differs"] == differs
+
+
+@pytest.mark.parametrize("name", ["=1+1.py", "@SUM(A1).py", "+1.py"])
+def test_text_stays_text_in_the_sheet(command, name):
+    write(name, "1 / 0")
+    command("check . --grades grades.csv")
+    (row,) = rows()
+    assert row["file"] == f"'{name}" and row["feedback"].startswith(f"'{name}, line 1")
+
+
+def test_a_file_whose_claim_failed_has_one_outcome(command):
+    write("solution.py", coin() + RIGHT)
+    write("a.py", coin() + "claim = {'p': beta(4, 8)}")
+    (result,) = command("check a.py --against solution.py --json").json
+    assert result["verdict"] == "error" and "a.py, line 6" in result["reason"]
+    assert "Your model has the solution's posterior" in result["notes"][0]
 
 
 def test_each_of_the_solutions_models_must_be_there(command):

@@ -14,7 +14,7 @@ EVEN = "fit poisson-rate --counts 19,7,2,13,0,5 --exposure 90,40,10,70,5,20 --sh
 def test_the_warning_is_in_the_terminal_the_json_and_the_report(command):
     outcome = command(f"{UNEVEN} --seed 1 --report out.html")
     warning = command(f"{UNEVEN} --seed 1 --json").json["predictive_warning"]
-    assert outcome.status == 0 and "value 5 of counts" in warning and "25 was seen" in warning
+    assert outcome.status == 0 and "counts[4]" in warning and "25 was seen" in warning
     assert warning in " ".join(outcome.out.partition("Verdict: agree")[2].split())
     page = Path("out.html").read_text("utf-8")
     assert warning in page and 'class="verdict agree"' not in page
