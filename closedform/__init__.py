@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from closedform.engine.marginals.base import Marginal
     from closedform.engine.posterior import Posterior, exact
     from closedform.estimation import Estimates, estimates
-    from closedform.information import entropy, independent, information_gain, mutual_information
+    from closedform.information.divergence import kl_divergence
+    from closedform.information.gain import information_gain
+    from closedform.information.measures import entropy, independent, mutual_information
     from closedform.sampling import sample
     from closedform.selection.ranking import Evidence, evidence, rank
     from closedform.verdict import Comparison, Judgement, TextTable, compare, display_posterior
@@ -34,13 +36,14 @@ _HOMES = {
     "TextTable": "verdict",
     "compare": "verdict",
     "display_posterior": "verdict",
-    "entropy": "information",
+    "entropy": "information.measures",
     "estimates": "estimation",
     "evidence": "selection.ranking",
     "exact": "engine.posterior",
-    "independent": "information",
-    "information_gain": "information",
-    "mutual_information": "information",
+    "independent": "information.measures",
+    "information_gain": "information.gain",
+    "kl_divergence": "information.divergence",
+    "mutual_information": "information.measures",
     "rank": "selection.ranking",
     "sample": "sampling",
 }
@@ -68,6 +71,7 @@ __all__ = [
     "exact",
     "independent",
     "information_gain",
+    "kl_divergence",
     "mutual_information",
     "rank",
     "sample",

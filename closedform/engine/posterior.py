@@ -9,23 +9,34 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from numpy.typing import ArrayLike
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
 
 from closedform.audit import Audit
 from closedform.engine import limits
 from closedform.engine.explain.explanation import Explanation
 from closedform.engine.explain.steps import explain
 from closedform.engine.marginals.base import Marginal
+from closedform.engine.notation import number
+from closedform.engine.probability import Probability
+from closedform.engine.queries import Queries
 from closedform.engine.solved import Solved
+from closedform.engine.summary import joint_table, summarise
 from closedform.engine.verification import needs_audit, verify
 from closedform.errors import NoClosedForm, or_else
+from closedform.graph.description import Description
+from closedform.graph.evaluation import is_random
 from closedform.graph.families import POTENTIAL
-from closedform.graph.reader import read
+from closedform.graph.new_data import with_new_data
+from closedform.graph.reader import read, read_prediction
 
 if TYPE_CHECKING:
-    from xarray import DataTree
+    from xarray import DataArray, DataTree
 
 # Logs of zero and the like are part of the arithmetic; what comes of them is checked.
 quietly = np.errstate(all="ignore")
+# How much of a large posterior is shown as text, and as a table in Jupyter.
+_VARIABLES_SHOWN, _ROWS_SHOWN = 20, 40
 
 
 @quietly
@@ -93,7 +104,7 @@ class Posterior(Mapping[str, Marginal]):
     """
 
     def __init__(self, solved: Solved) -> None:
-        self.solved, self._description = solved, solved.description
+        self.solved, self._queries = solved, Queries(solved)
         sites = self._description.sites.values()
         self.variables = [site.name for site in sites if site.free and site.variable is not None]
         self.log_evidence: float | None = None
@@ -103,6 +114,10 @@ class Posterior(Mapping[str, Marginal]):
         self.method = ", ".join(methods) or "direct evaluation"
         self.error = float(sum(part.error for part in solved.parts))
         self._names = dict.fromkeys([*self.variables, *self._description.deterministics])
+
+    @property
+    def _description(self) -> Description:
+        return self.solved.description
 
     @quietly
     def audit(self, model: pm.Model) -> None:
@@ -123,25 +138,85 @@ class Posterior(Mapping[str, Marginal]):
         return name in self._names
 
     @quietly
-    def __getitem__(self, name: str) -> Marginal:
-        if name not in self._names:
-            observed = " It is observed: see predictive()." * (name in self._description.sites)
-            raise KeyError(f"{name!r} is not one of {list(self._names)}.{observed}")
-        return self.solved.marginal(name)
+    def __getitem__(self, key: "str | Variable") -> Marginal:
+        """The marginal of a name, or of an expression in the model's variables: `post[b - a]`."""
+        if isinstance(key, Variable):
+            own = key.name in self and self.solved.expression(key.name) is key
+            return self[key.name] if own else self._queries.function(self._checked(key))
+        if key not in self._names:
+            observed = " It is observed: see predictive()." * (key in self._description.sites)
+            raise KeyError(f"{key!r} is not one of {list(self._names)}.{observed}")
+        return self._queries.marginal(key)
+
+    def _checked(self, expression: Variable) -> Variable:
+        """The expression, if its only random variables are this model's."""
+        known = self._description.names.keys() | self._description.observed.keys()
+        for variable in ancestors([expression], blockers=known):
+            if variable not in known and variable.owner and is_random(variable.owner):
+                name = variable.owner.default_output().name or "a random draw"
+                raise KeyError(
+                    f"the expression uses {name!r}, which is not a variable of the model that "
+                    "this posterior came from. If the model was built again, solve it again."
+                )
+        # The copy has a name for messages, and leaves the user's expression as it is.
+        return expression.copy(name=expression.name or "the expression")
+
+    def probability(self, event: "str | Variable") -> Probability:
+        """The probability of an event in the model's variables, such as `b > a`.
+
+        Join comparisons with `&`, `|` and `~`, and test for equality with `pm.math.eq(x, 3)`.
+        The result is a float. Unless it is a closed form, it prints with its error.
+        """
+        if not isinstance(event, str | Variable):
+            raise TypeError(
+                f"an event is a comparison of the model's variables, such as b > a, not {event!r}. "
+                "Python's == does not make one: write pm.math.eq(x, 3)."
+            )
+        marginal = self[event]
+        if not marginal.discrete or not np.isin(marginal.states(), (0, 1)).all():
+            raise ValueError("this is a number, not an event: compare it with one, as in p > 0.5")
+        if marginal.size != 1:
+            raise ValueError(
+                f"this is an array of {marginal.size} events. Join them with .all() or .any(), "
+                "or take each one's probability with post[event].mean()."
+            )
+        return Probability.of(marginal)
 
     @quietly
-    def predictive(self, name: str) -> Marginal:
+    def joint(self, *names: str) -> "DataArray":
+        """The joint probabilities of discrete variables, with a labelled axis for each element."""
+        if not names or len(set(names)) < len(names):
+            raise ValueError("name each variable of the table once, as in post.joint('x', 'y')")
+        if unknown := [name for name in names if name not in self]:
+            raise KeyError(f"{unknown[0]!r} is not one of {list(self)}")
+        return joint_table(self.solved, names)
+
+    @quietly
+    def predictive(self, name: str, data: Mapping[str, ArrayLike] | None = None) -> Marginal:
         """The distribution of a new observation of `name`, given the data.
 
-        It has the variable's shape, or is one observation's where all are alike.
+        It has the variable's shape, or is one observation's where all are alike. `data` gives new
+        values for some `pm.Data`, such as a regression's predictors, at which to predict; `name`
+        may then also be a Deterministic.
         """
-        site = self._description.sites.get(name)
-        if site is None and f"{name}_observed" in self._description.sites:
-            site = self._description.sites[f"{name}_observed"]
+        description = self._description
+        site = description.sites.get(name) or description.sites.get(f"{name}_observed")
+        if data and site is None and name in description.deterministics:
+            variable = with_new_data(description, description.deterministics[name], data)
+            return self._queries.function(variable)
         if site is None or site.free or site.family is POTENTIAL:
-            observed = [x.name for x in self._description.sites.values() if not x.free]
+            observed = [x.name for x in description.sites.values() if not x.free]
             raise KeyError(f"{name!r} is not one of the observed variables {observed}")
-        return self.solved.replicate(site)
+        if not data:
+            return self._queries.replicate(site)
+        if site.name != name:
+            raise NoClosedForm(
+                f"'{name}' has missing values, so PyMC has tied it to the old rows",
+                "Leave those rows out of the data, and predict them as new data.",
+            )
+        site = read_prediction(with_new_data(description, site.variable, data), description)
+        self.solved.require_valid(site)
+        return self._queries.prediction(site)
 
     @quietly
     def prior(self) -> "Posterior":
@@ -186,28 +261,22 @@ class Posterior(Mapping[str, Marginal]):
             {"posterior": {name: values[name][None] for name in self}}, dims=dims, coords=coords
         )
 
+    @quietly
     def summary(
-        self, var_names: Iterable[str] | str | None = None, ci_prob: float = 0.89
+        self,
+        var_names: Iterable[str] | str | None = None,
+        ci_prob: float = 0.89,
+        ci_kind: str = "eti",
     ) -> pd.DataFrame:
-        """Mean, sd and equal-tailed interval, under ArviZ's names.
+        """Mean, sd and an interval, equal-tailed ("eti") or highest-density ("hdi"), as in ArviZ.
 
-        A column `source` appears if any row rests on draws.
+        Unless every row is a closed form, the column `source` says where each comes from, and
+        `error` how far off its mean may be.
         """
-        names = (
-            self if var_names is None else [var_names] if isinstance(var_names, str) else var_names
-        )
-        interval = f"eti{100 * ci_prob:g}"
-        columns = ["mean", "sd", f"{interval}_lb", f"{interval}_ub"]
-        labels, blocks, sources = [], [np.zeros((0, 4))], []
-        for name in names:
-            marginal = self[name]
-            levels = np.reshape([1 - ci_prob, 1 + ci_prob], (2, *(1,) * len(marginal.shape))) / 2
-            numbers = [marginal.mean(), marginal.std(), *marginal.ppf(levels)]
-            blocks.append(np.reshape(numbers, (4, -1)).T)
-            labels += self._description.labels(name, marginal.shape)
-            sources += ["exact" if marginal.exact else "independent draws"] * marginal.size
-        table = pd.DataFrame(np.concatenate(blocks), index=labels, columns=columns)
-        return table if set(sources) <= {"exact"} else table.assign(source=sources)
+        names = [var_names] if isinstance(var_names, str) else var_names
+        marginals = {name: self[name] for name in (self if names is None else names)}
+        labelled = ((self._description.labels(name, x.shape), x) for name, x in marginals.items())
+        return summarise(labelled, ci_prob, ci_kind)
 
     @quietly
     def explain(self) -> Explanation:
@@ -216,19 +285,32 @@ class Posterior(Mapping[str, Marginal]):
 
     @cached_property
     def _heading(self) -> str:
-        evidence = (
-            "none (improper prior)" if self.log_evidence is None else f"{self.log_evidence + 0:.6g}"
-        )
-        error = f" (error about {self.error:.0e})" if self.error else ""
-        return f"Exact posterior by {self.method}{error}; log evidence {evidence}"
+        evidence = "none (improper prior)"
+        if self.log_evidence is not None:
+            evidence = number(self.log_evidence, self.error)
+        if not self.error:
+            return f"Exact posterior by {self.method}; log evidence {evidence}"
+        accuracy = f"error about {self.error:.0e}"
+        return f"Numerical posterior by {self.method} ({accuracy}); log evidence {evidence}"
 
     def __repr__(self) -> str:
-        shown = self.variables[:20]
+        shown = self.variables[:_VARIABLES_SHOWN]
         lines = [self._heading, *(f"  {name} ~ {self[name]}" for name in shown)]
         if len(self.variables) > len(shown):
             lines.append(f"  and {len(self.variables) - len(shown)} more: see summary()")
         return "\n".join(lines)
 
+    @quietly
     def _repr_html_(self) -> str:
-        table = self.summary(self.variables).to_html(max_rows=40, float_format="{:.4g}".format)
-        return f"<p>{html.escape(self._heading)}</p>{table}"
+        labelled, room = [], _ROWS_SHOWN
+        for name in self.variables:
+            if room > 0:
+                marginal = self[name]
+                labels = self._description.labels(name, marginal.shape)[:room]
+                labelled.append((labels, marginal.take(np.arange(len(labels)))))
+            room -= self._description.sites[name].size
+        table = summarise(labelled, 0.89, "eti").to_html(
+            float_format="{:.4g}".format, na_rep="none"
+        )
+        more = f"<p>and {-room:,} more rows: see summary()</p>" * (room < 0)
+        return f"<p>{html.escape(self._heading)}</p>{table}{more}"

@@ -1,31 +1,21 @@
-"""A whole model, solved: its parts, its predictions, and the marginal of anything in it."""
+"""A whole model, solved: its independent parts, its joint density and its joint draws."""
 
 import math
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
+import cloudpickle
 import numpy as np
 from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import toposort
 
 from closedform.engine import limits, planner
-from closedform.engine.blocks.plan import Plan
 from closedform.engine.discrete.scopes import States
-from closedform.engine.marginals.base import Marginal, Rescaled
-from closedform.engine.marginals.empirical import Empirical
-from closedform.engine.outer.weighted import Weighted
 from closedform.engine.simulation import require_valid, simulate
 from closedform.engine.solution import ListTooShort, Solution
 from closedform.errors import InvalidModel, NoClosedForm, or_else
 from closedform.graph.algebra import NamedValues
 from closedform.graph.description import Description, Site
-from closedform.graph.forms import Form
-from closedform.graph.layout import Layout, Segment
-from closedform.graph.symbolic import NotConjugate
 
-# For a marginal with no exact form: as many draws as are cheap, within these bounds.
-FEWEST_DRAWS, MOST_DRAWS = 2_000, 100_000
 # A prediction's parameters are tried at this many points, far into its parents' tails.
 _PROBES = 64
 # Discrete parents with up to this many elements are tried in every state that is not negligible.
@@ -37,6 +27,18 @@ _DEEPEST_TAIL = -5_000.0
 
 
 class Solved:
+    """Solves each independent part of a model.
+
+    Attributes
+    ----------
+    parts : list of Solution
+        The posterior of each part.
+    home : dict
+        The part that holds each unknown, by name.
+    predictions : dict
+        The unknowns that nothing depends on, by name. They are in no part.
+    """
+
     def __init__(self, description: Description, max_scalars: int = limits.SCALARS) -> None:
         self.description = description
         predictions, groups = planner.set_aside(description)
@@ -44,13 +46,26 @@ class Solved:
         self.parts = [_solve_part(description, sites, max_scalars) for sites in groups]
         self.home = {name: part for part in self.parts for name in part.unknowns}
         self._together: dict[frozenset[str], Solution] = {}
-        self._marginals: dict[str, Marginal] = {}
-        probes: NamedValues = {}
+        self._probes: NamedValues = {}
         for site in predictions:
-            for name in sorted(site.parents):
-                if name not in probes:
-                    probes |= self.home[name].probe(_PROBES, np.random.default_rng(0))
-            require_valid(description, site, self._with_every_state(site.parents, probes))
+            self.require_valid(site)
+
+    def __getstate__(self) -> bytes:
+        # PyMC's variables need cloudpickle. With the oldest operations first, it need not recurse
+        # through a long chain of them.
+        sites = self.description.sites.values()
+        roots = [*self.description.names, *(x for site in sites for x in site.parameters)]
+        return cloudpickle.dumps((list(toposort(roots)), vars(self)))
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state)[1])
+
+    def require_valid(self, site: Site) -> None:
+        """Refuse a prediction whose parameters are invalid somewhere that its parents can go."""
+        for name in sorted(site.parents):
+            if name not in self._probes:
+                self._probes |= self.home[name].probe(_PROBES, np.random.default_rng(0))
+        require_valid(self.description, site, self._with_every_state(site.parents, self._probes))
 
     def _with_every_state(self, names: frozenset[str], probes: NamedValues) -> NamedValues:
         """The probes of these unknowns, repeated so that the discrete ones take all their states.
@@ -59,7 +74,7 @@ class Solved:
         """
         columns, probes = {}, {name: probes[name] for name in names}
         sites = self.description.sites
-        for part in self._parts_behind(names):
+        for part in self.parts_behind(names):
             own = frozenset(x for x in names if x in part.unknowns and sites[x].discrete)
             if own and sum(sites[x].size for x in own) <= _FEW_ELEMENTS:
                 with or_else():
@@ -68,7 +83,7 @@ class Solved:
         count = max(map(len, (probes | columns).values()), default=0)
         return {name: x[np.arange(count) % len(x)] for name, x in (probes | columns).items()}
 
-    def _parts_behind(self, names: frozenset[str]) -> list[Solution]:
+    def parts_behind(self, names: frozenset[str]) -> list[Solution]:
         """The parts that hold these unknowns, or a prediction's parents."""
         roots = names.union(*(self.predictions[x].parents for x in names if x in self.predictions))
         found = {self.home[name] for name in roots if name in self.home}
@@ -77,7 +92,7 @@ class Solved:
     def together(self, names: frozenset[str]) -> Solution:
         """One solution that holds all these unknowns, solving again if none does."""
         wanted = {name for name in names if name in self.predictions}
-        parts = self._parts_behind(names)
+        parts = self.parts_behind(names)
         if len(parts) == 1 and not wanted:
             return parts[0]
         key = frozenset(wanted).union(site.name for part in parts for site in part.sites)
@@ -86,76 +101,13 @@ class Solved:
             self._together[key] = _solve_part(self.description, sites, limits.SCALARS)
         return self._together[key]
 
-    def marginal(self, name: str) -> Marginal:
-        if name in self._marginals:
-            return self._marginals[name]
-        if name in self.home:
-            marginal = self.home[name].marginal(name)
-        elif name in self.predictions:
-            marginal = self.prediction(self.predictions[name])
-        else:
-            marginal = self._deterministic(self.description.deterministics[name])
-        marginal.covariance = partial(self._covariance, name, marginal)
-        self._marginals[name] = marginal
-        return marginal
-
     def expression(self, name: str) -> Variable:
+        """The graph of the variable or the Deterministic of this name."""
         if name in self.description.deterministics:
             return self.description.deterministics[name]
         variable = self.description.sites[name].variable
         assert variable is not None
         return variable
-
-    def _covariance(self, name: str, marginal: Marginal) -> np.ndarray:
-        expression = self.expression(name)
-        names = self.description.parents([expression])
-        with np.errstate(all="ignore"):
-            part = self.together(names)
-            if isinstance(part, Weighted):
-                with suppress(NotConjugate):
-                    return part.covariance(expression, np.asarray(marginal.mean()))
-        raise NoClosedForm(f"'{name}' is not Gaussian", "Take the covariance of post.draw(n).")
-
-    def prediction(self, site: Site) -> Marginal:
-        parents = site.parents
-        if not site.drawable and site.variable is not None:
-            # The density may be written in terms of labels or gaps; a new draw has neither.
-            parents = self.description.parents(site.variable.owner.inputs)
-
-        def closed() -> Marginal:
-            return self.together(parents).prediction(site)
-
-        def integrated() -> Marginal:
-            """With the parents integrated numerically, any likelihood has a predictive."""
-            sites = self.together(parents).sites
-
-            def predict(plan: Plan) -> Marginal:
-                return Weighted(plan).prediction(site)
-
-            return planner.planned(self.description, sites, predict, 2)
-
-        def drawn() -> Marginal:
-            # PyMC draws the distributions that SciPy lacks one at a time.
-            count = self._affordable(parents, site.size) if site.drawable else FEWEST_DRAWS
-            rng = np.random.default_rng(0)
-            draws = simulate(self.description, site, self.draw(count, rng, parents), count, rng)
-            return Empirical(draws, discrete=site.discrete)
-
-        return _first_that_works(
-            [closed, integrated] if site.drawable or site.mixture else [], drawn
-        )
-
-    def replicate(self, site: Site) -> Marginal:
-        """A new draw of an observed site; of one observation, if they are all alike."""
-        marginal = self.prediction(site)
-        core = site.shape[len(site.batch_shape) :]
-        if marginal.shape != site.shape or not marginal.size or site.shape == core:
-            return marginal
-        wide = [
-            x.reshape(len(x), -1, int(np.prod(core))) for x in marginal.tables if x.shape[1] > 1
-        ]
-        alike = all(np.all(x == x[:, :1]) for x in wide)
-        return marginal[(0,) * len(site.batch_shape)] if alike else marginal
 
     def log_density(self, values: NamedValues) -> np.ndarray:
         """The joint posterior at each point, with the labels of mixtures summed out.
@@ -193,61 +145,6 @@ class Solved:
         predicted = sum(prior for name, prior in priors.items() if name in self.predictions)
         return np.where(possible, result + predicted, -np.inf)
 
-    def _deterministic(self, expression: Variable) -> Marginal:
-        names, shape = self.description.parents([expression]), self.description.shape(expression)
-
-        def drawn() -> Marginal:
-            count = self._affordable(names, int(np.prod(shape)))
-            values = self._stratified(names, count) or self.draw(
-                count, np.random.default_rng(0), names
-            )
-            draws = self.evaluate(expression, values, count)
-            return Empirical(draws, discrete=self.description.is_discrete(expression))
-
-        routes = [
-            lambda: self.together(names).function(expression),
-            lambda: self._rescaled(expression, names),
-        ]
-        return _first_that_works(routes[::-1] if names & self.predictions.keys() else routes, drawn)
-
-    def _rescaled(self, expression: Variable, names: frozenset[str]) -> Marginal:
-        """Elements of one variable, moved, scaled and shifted: `1 - p`, or data with their gaps."""
-        if len(names) != 1:
-            raise NoClosedForm("this is a function of several variables")
-        (site,) = (self.description.sites[name] for name in names)
-        layout = Layout([Segment(site.name, site.size)])
-        unknown = Form.variable(layout, site.name, site.shape)
-        evaluate = self.description.evaluator({site.name: unknown})
-        form = Form.of(evaluate(expression), layout)
-        if evaluate.broken.any():
-            raise InvalidModel(f"'{expression.name}' has an index out of range")
-        slope, index, power, offset = (
-            x[0] for x in np.broadcast_arrays(*form.single(), form.offset)
-        )
-        whole = np.isin(slope, (0, 1)) & (offset % 1 == 0)
-        form.require((power == 1) & (whole | (not site.discrete)), "is not merely rescaled")
-        return Rescaled(self.marginal(site.name), index, slope, offset)
-
-    def _stratified(self, names: frozenset[str], count: int) -> NamedValues | None:
-        """For one scalar, its evenly spaced quantiles, which beat random draws by far."""
-        sites = [self.description.sites[name] for name in names]
-        if len(sites) != 1 or sites[0].size != 1 or sites[0].discrete:
-            return None
-        marginal = self.marginal(sites[0].name)
-        if getattr(marginal, "rows", 1) > 1:
-            return None
-        levels = (np.arange(count).reshape(-1, *(1,) * len(marginal.shape)) + 0.5) / count
-        return {sites[0].name: marginal.ppf(levels)}
-
-    def _affordable(self, names: frozenset[str], size: int) -> int:
-        limits.require(
-            FEWEST_DRAWS * size, limits.TABLE_ENTRIES, "draws of this would hold {} numbers"
-        )
-        parts = self._parts_behind(names)
-        held = sum(site.size for part in parts for site in part.unknowns.values())
-        cost = 20 * (size + held) + sum(part.draw_cost for part in parts)
-        return int(np.clip(5e7 // (cost + 1) // 1000 * 1000, FEWEST_DRAWS, MOST_DRAWS))
-
     def evaluate(self, expression: Variable, values: NamedValues, count: int) -> np.ndarray:
         """An expression at each of `count` draws."""
         names = self.description.parents([expression])
@@ -271,7 +168,7 @@ class Solved:
     def draw(self, count: int, rng: np.random.Generator, names: frozenset[str]) -> NamedValues:
         """Joint draws of at least these unknowns."""
         values: NamedValues = {}
-        for part in self._parts_behind(names):
+        for part in self.parts_behind(names):
             values |= part.draw(count, rng)
         for site in (site for name, site in self.predictions.items() if name in names):
             values[site.name] = simulate(self.description, site, values, count, rng)
@@ -302,12 +199,3 @@ def _solve_part(description: Description, sites: list[Site], max_scalars: int) -
         with or_else():
             return planner.solve(replace(description, log_tail=needed), sites, max_scalars)
     return part
-
-
-def _first_that_works(
-    routes: list[Callable[[], Marginal]], last: Callable[[], Marginal]
-) -> Marginal:
-    for route in routes:
-        with or_else(NotConjugate):
-            return route()
-    return last()

@@ -192,6 +192,8 @@ class Description:
         The unknown, or the observed variable, that each graph variable stands for.
     constants
         The values of the data, and of all that has been worked out from them alone.
+    data
+        Each `pm.Data` by name.
     dims, coords
         As in the model.
     log_tail
@@ -203,6 +205,7 @@ class Description:
     names: dict[Variable, str] = field(default_factory=dict)
     observed: dict[Variable, str] = field(default_factory=dict)
     constants: dict[Variable, Any] = field(default_factory=dict)
+    data: dict[str, Variable] = field(default_factory=dict)
     dims: dict[str, tuple[str | None, ...]] = field(default_factory=dict)
     coords: dict[str, Any] = field(default_factory=dict)
     log_tail: float = math.log(1e-100)
@@ -270,7 +273,11 @@ class Description:
         """The prior. An observed variable is dropped, or is an unknown if anything uses it."""
         data = {x: y for x, y in self.constants.items() if isinstance(x, SharedVariable)}
         prior = Description(
-            names=self.names | self.observed, constants=data, dims=self.dims, coords=self.coords
+            names=self.names | self.observed,
+            constants=data,
+            data=self.data,
+            dims=self.dims,
+            coords=self.coords,
         )
         gaps = {name for name, site in self.sites.items() if site.gap}
         for name, expression in self.deterministics.items():
@@ -290,6 +297,21 @@ class Description:
             raise NoClosedForm(f"'{blurred[0]}' holds gaps in a multivariate observation")
         prior.sites = parents_first([x for x in prior.sites.values() if x.name in needed])
         return prior
+
+    def observing(self, name: str, value: np.ndarray) -> "Description":
+        """The model once an unknown has been seen to take this value, without Deterministics."""
+        seen = {x: own for x, own in self.names.items() if own == name}
+        after = Description(
+            names={x: own for x, own in self.names.items() if x not in seen},
+            observed=self.observed | seen,
+            constants=self.constants | dict.fromkeys(seen, value[None]),
+        )
+        for site in self.sites.values():
+            data = value if site.name == name else site.data
+            after.sites[site.name] = replace(
+                site, data=data, parents=site.parents - {name}, stabiliser=after.stabiliser
+            )
+        return after
 
     def labels(self, name: str, shape: tuple[int, ...]) -> list[str]:
         """Each element's name, as ArviZ writes it: `theta[Bush]`."""

@@ -60,9 +60,11 @@ class Family:
 
     @property
     def value_ndim(self) -> int:
+        """The number of axes of one draw: 0 for a Normal, 1 for a Dirichlet."""
         return self.core[-1] if self.core else 0
 
     def parameter_ndim(self, position: int) -> int:
+        """The number of this parameter's last axes that belong to one draw."""
         return self.core[position] if self.core else 0
 
     def log_density(self, value: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
@@ -80,6 +82,7 @@ class Family:
     def sample(
         self, rng: np.random.Generator, shape: tuple[int, ...], *parameters: np.ndarray
     ) -> np.ndarray:
+        """Draw an array of this shape, against which the parameters broadcast."""
         if self.sampler is not None:
             return self.sampler(rng, shape, *parameters)
         assert self.law is not None
@@ -103,6 +106,7 @@ def _categorical(value: np.ndarray, p: np.ndarray) -> np.ndarray:
 
 
 def log_multinomial_coefficient(counts: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """The log of the number of orders in which `n` outcomes with these counts can come."""
     ways = special.gammaln(n + 1) - special.gammaln(counts + 1).sum(axis=-1)
     return np.where((counts.sum(axis=-1) == n) & (counts.min(axis=-1) >= 0), ways, -np.inf)
 

@@ -50,6 +50,14 @@ def read(model: pm.Model, *, max_labelings: int = 0) -> Description:
     return description
 
 
+def read_prediction(variable: Variable, description: Description) -> Site:
+    """Describe a random variable that is not in the model, but whose parents are."""
+    description.names[variable] = variable.name
+    (site,) = _sites(variable, description, 0)
+    site.parents = description.parents(site.parameters) - {site.name}
+    return site
+
+
 def require_valid_shapes(model: pm.Model) -> None:
     """Raise `InvalidModel` if PyMC would reject the shapes of the model's data or parameters."""
     if all(isinstance(variable.type, pt.TensorType) for variable in model.basic_RVs):
@@ -61,6 +69,7 @@ def _outline(model: pm.Model) -> Description:
     description = Description(
         names={variable: variable.name for variable in model.free_RVs},
         observed={variable: variable.name for variable in model.observed_RVs},
+        data={variable.name: variable for variable in model.data_vars},
         dims=dict(model.named_vars_to_dims),
         coords={dim: values for dim, values in model.coords.items() if values is not None},
         deterministics={variable.name: variable for variable in model.deterministics},

@@ -86,6 +86,9 @@ class Block(ABC):
     ----------
     method : str
         The name that `Posterior.method` shows.
+    independent : bool
+        Whether the block's variables are independent of each other given an outer point, and so
+        are the draws that make up each of them.
     cost : int
         Roughly how many numbers one more outer point takes, by which points are batched.
     error : float
@@ -93,6 +96,7 @@ class Block(ABC):
     """
 
     method: ClassVar[str]
+    independent: ClassVar[bool] = False
     cost: int = 0
     error: float = 0.0
 

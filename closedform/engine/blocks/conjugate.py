@@ -43,6 +43,7 @@ class ConjugateBlock(Block):
     """Variables whose elements are independent a posteriori, each in its prior's own family."""
 
     method = "conjugate update"
+    independent = True
 
     def __init__(self, sites: dict[str, Site], context: Context) -> None:
         super().__init__(sites, context)

@@ -13,6 +13,7 @@ from scipy.integrate import tanhsinh
 from scipy.optimize import elementwise
 
 from closedform.engine import limits
+from closedform.engine.marginals.intervals import shortest_interval, shortest_run
 from closedform.engine.marginals.modes import search_mode
 from closedform.engine.notation import number
 from closedform.errors import NoClosedForm, NoMode
@@ -154,6 +155,13 @@ class Marginal(ABC):
             raise TypeError("a continuous variable has no masses: use pdf()")
         return self._each(lambda x, element: self.at("pdf", x, element), x)
 
+    def logpdf(self, x: ArrayLike) -> Any:
+        """Return the natural log of the density at x, or of a discrete variable's probability."""
+        return self._each(self._log_at, x)
+
+    def _log_at(self, x: np.ndarray, element: np.ndarray) -> np.ndarray:
+        return np.log(self.at("pdf", x, element))
+
     def ppf(self, q: ArrayLike) -> Any:
         """Return the quantile: the least x with cdf(x) >= q."""
         return self._each(self.quantile, q)
@@ -165,6 +173,19 @@ class Marginal(ABC):
     def interval(self, confidence: float) -> tuple[Any, Any]:
         """Return the equal-tailed interval that holds this much probability."""
         return self.ppf((1 - confidence) / 2), self.ppf((1 + confidence) / 2)
+
+    def hdi(self, prob: float = 0.94) -> tuple[Any, Any]:
+        """Return the highest-density interval: the shortest that holds this much probability.
+
+        Like ArviZ's, it is one interval even where the density has several peaks.
+        """
+        if not 0 < prob < 1:
+            raise ValueError(f"prob must lie between 0 and 1, as 0.94 does, but it is {prob}")
+        if not self.discrete:
+            return shortest_interval(self, prob)
+        ends = [shortest_run(self.take(np.array(i)), prob) for i in range(self.size)]
+        low, high = np.reshape(ends, (-1, 2)).T
+        return self._shaped(low), self._shaped(high)
 
     def quantile(self, q: np.ndarray, element: np.ndarray) -> np.ndarray:
         """Compute the quantile at each q, for the element whose flat index is beside it."""

@@ -6,6 +6,7 @@ from functools import cached_property, reduce
 from typing import Any, override
 
 import numpy as np
+from scipy import special
 
 from closedform.engine import limits
 from closedform.engine.marginals.base import Marginal
@@ -31,10 +32,12 @@ _MANY_POINTS = 400
 _MANY_EVALUATIONS = 500_000
 # The search for a mode starts at the modes of this many laws: those that rise highest.
 _TALLEST = 200
+# Below this log, a number is near to underflowing and loses digits.
+_LEAST_LOG = -700
 
 # By SciPy's name: PyMC's name, and its parameters from SciPy's arguments.
 _NAMES: dict[str, tuple[str, Callable[..., tuple[Any, ...]]]] = {
-    "beta": ("Beta", lambda a, b: (a, b)),
+    "beta": ("Beta", lambda a, b, *_: (a, b)),
     "gamma": ("Gamma", lambda shape, _, scale: (shape, 1 / scale)),
     "invgamma": ("InverseGamma", lambda shape, _, scale: (shape, scale)),
     "pareto": ("Pareto", lambda shape, _, least: (shape, least)),
@@ -44,11 +47,11 @@ _NAMES: dict[str, tuple[str, Callable[..., tuple[Any, ...]]]] = {
     "uniform": ("Uniform", lambda low, width: (low, low + width)),
     "halfnorm": ("HalfNormal", lambda _, sigma: (sigma,)),
     "lomax": ("Lomax", lambda shape, _, scale: (shape, scale)),
-    "bernoulli": ("Bernoulli", lambda p: (p,)),
-    "binom": ("Binomial", lambda n, p: (n, p)),
-    "poisson": ("Poisson", lambda mean: (mean,)),
-    "betabinom": ("BetaBinomial", lambda n, a, b: (a, b, n)),
-    "nbinom": ("NegativeBinomial", lambda n, p: (n * (1 - p) / p, n)),
+    "bernoulli": ("Bernoulli", lambda p, *_: (p,)),
+    "binom": ("Binomial", lambda n, p, *_: (n, p)),
+    "poisson": ("Poisson", lambda mean, *_: (mean,)),
+    "betabinom": ("BetaBinomial", lambda n, a, b, *_: (a, b, n)),
+    "nbinom": ("NegativeBinomial", lambda n, p, *_: (n * (1 - p) / p, n)),
 }
 
 
@@ -169,6 +172,15 @@ class Mixture(Marginal):
         again = (result < _TAIL) | (result > 1 - _LIGHT / _TAIL)
         if again.any():
             result[again] = self._sum(method, x[again], element[again], whole=True)
+        return result
+
+    def _log_at(self, x: np.ndarray, element: np.ndarray) -> np.ndarray:
+        result = super()._log_at(x, element)
+        # Only where the density has underflowed is the slower sum of logs needed.
+        for i in np.flatnonzero(result < _LEAST_LOG):
+            chosen = (own.select(elements=[element[i]]) for own in self.components)
+            terms = [(np.log(own.weights) + own.law("logpdf", x[i])).ravel() for own in chosen]
+            result[i] = special.logsumexp(np.concatenate(terms))
         return result
 
     def _sum(self, method: str, x: np.ndarray, element: np.ndarray, *, whole: bool) -> np.ndarray:

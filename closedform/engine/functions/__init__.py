@@ -1,0 +1,1 @@
+"""Integrates functions of a few continuous unknowns, such as a difference, a ratio or an event."""

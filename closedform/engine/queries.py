@@ -1,0 +1,183 @@
+"""Finds the marginal of a variable, a prediction or an expression, by the best route that works."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from closedform.engine import limits, planner
+from closedform.engine.blocks.plan import Plan
+from closedform.engine.functions.events import event_marginal
+from closedform.engine.functions.pushforward import function_marginal
+from closedform.engine.marginals.base import Marginal, Rescaled
+from closedform.engine.marginals.empirical import Empirical
+from closedform.engine.marginals.table import Tabulated
+from closedform.engine.outer.weighted import Weighted
+from closedform.engine.simulation import simulate
+from closedform.engine.solved import Solved
+from closedform.errors import InvalidModel, NoClosedForm, or_else
+from closedform.graph.description import Site
+from closedform.graph.forms import Form
+from closedform.graph.layout import Layout, Segment
+from closedform.graph.symbolic import NotConjugate
+
+# For a marginal with no exact form: as many draws as are cheap, within these bounds.
+FEWEST_DRAWS, MOST_DRAWS = 2_000, 100_000
+# The numbers computed for those draws, which is about half a second's work.
+_DRAWING_WORK = 5e7
+# A predictive with no closed form is integrated over at most this many continuous parents.
+_INTEGRATED_PARENTS = 2
+
+
+class Queries:
+    """The marginals of a solved model. Those of its named variables are worked out only once."""
+
+    def __init__(self, solved: Solved) -> None:
+        self.solved, self.description = solved, solved.description
+        self._marginals: dict[str, Marginal] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[Solved]]:
+        return Queries, (self.solved,)
+
+    def marginal(self, name: str) -> Marginal:
+        """The marginal of the unknown or the Deterministic of this name."""
+        if name in self._marginals:
+            return self._marginals[name]
+        solved = self.solved
+        if name in solved.home:
+            marginal = self._with_open_tail(solved.home[name].marginal(name), frozenset([name]))
+        elif name in solved.predictions:
+            marginal = self.prediction(solved.predictions[name])
+        else:
+            marginal = self.function(self.description.deterministics[name])
+        marginal.covariance = partial(self._covariance, name)
+        self._marginals[name] = marginal
+        return marginal
+
+    def _with_open_tail(self, marginal: Marginal, names: frozenset[str]) -> Marginal:
+        """Tell a table that it was cut off, if one of these unknowns is an unbounded count."""
+        if type(marginal) is not Tabulated:
+            return marginal
+        cut_off = self.solved.together(names).cut_off
+        return marginal if names.isdisjoint(cut_off) else marginal.with_open_tail()
+
+    def _covariance(self, name: str) -> np.ndarray:
+        expression = self.solved.expression(name)
+        with np.errstate(all="ignore"):
+            part = self.solved.together(self.description.parents([expression]))
+            if isinstance(part, Weighted):
+                with suppress(NotConjugate):
+                    return part.covariance(expression, np.asarray(self.marginal(name).mean()))
+        raise NoClosedForm(f"'{name}' is not Gaussian", "Take the covariance of post.draw(n).")
+
+    def prediction(self, site: Site) -> Marginal:
+        """The marginal of a new draw of a site."""
+        solved, parents = self.solved, site.parents
+        if not site.drawable and site.variable is not None:
+            # The density may be written in terms of labels or gaps; a new draw has neither.
+            parents = self.description.parents(site.variable.owner.inputs)
+
+        def closed() -> Marginal:
+            return solved.together(parents).prediction(site)
+
+        def integrated() -> Marginal:
+            """With the parents integrated numerically, any likelihood has a predictive."""
+
+            def predict(plan: Plan) -> Marginal:
+                return Weighted(plan).prediction(site)
+
+            sites = solved.together(parents).sites
+            return planner.planned(self.description, sites, predict, _INTEGRATED_PARENTS)
+
+        def drawn() -> Marginal:
+            # PyMC draws the distributions that SciPy lacks one at a time.
+            count = self._affordable(parents, site.size) if site.drawable else FEWEST_DRAWS
+            rng = np.random.default_rng(0)
+            draws = simulate(self.description, site, solved.draw(count, rng, parents), count, rng)
+            return Empirical(draws, discrete=site.discrete)
+
+        routes = [closed, integrated] if site.drawable or site.mixture else []
+        return _first_that_works(routes, drawn)
+
+    def replicate(self, site: Site) -> Marginal:
+        """A new draw of an observed site; of one observation, if they are all alike."""
+        marginal = self.prediction(site)
+        core = site.shape[len(site.batch_shape) :]
+        if marginal.shape != site.shape or not marginal.size or site.shape == core:
+            return marginal
+        wide = [
+            x.reshape(len(x), -1, int(np.prod(core))) for x in marginal.tables if x.shape[1] > 1
+        ]
+        alike = all(np.all(x == x[:, :1]) for x in wide)
+        return marginal[(0,) * len(site.batch_shape)] if alike else marginal
+
+    def function(self, expression: Variable) -> Marginal:
+        """The marginal of an expression in the model's variables."""
+        solved, description = self.solved, self.description
+        names, shape = description.parents([expression]), description.shape(expression)
+
+        def closed() -> Marginal:
+            return self._with_open_tail(solved.together(names).function(expression), names)
+
+        def rescaled() -> Marginal:
+            return self._rescaled(expression, names)
+
+        def integrated() -> Marginal:
+            if description.is_discrete(expression):
+                return event_marginal(solved, self.marginal, exactly, expression)
+            return function_marginal(solved, self.marginal, expression)
+
+        def exactly(other: Variable) -> Marginal:
+            own = description.parents([other])
+            return _first_that_works(
+                [partial(self._rescaled, other, own)], lambda: solved.together(own).function(other)
+            )
+
+        def drawn() -> Marginal:
+            count = self._affordable(names, int(np.prod(shape)))
+            values = solved.draw(count, np.random.default_rng(0), names)
+            draws = solved.evaluate(expression, values, count)
+            return Empirical(draws, discrete=description.is_discrete(expression))
+
+        # A prediction is in no part, so the closed route would have to solve the model again.
+        first = [rescaled, closed] if names & solved.predictions.keys() else [closed, rescaled]
+        return _first_that_works([*first, integrated], drawn)
+
+    def _rescaled(self, expression: Variable, names: frozenset[str]) -> Marginal:
+        """Elements of one variable, moved, scaled and shifted: `1 - p`, or data with their gaps."""
+        if len(names) != 1:
+            raise NoClosedForm("this is a function of several variables")
+        (site,) = (self.description.sites[name] for name in names)
+        layout = Layout([Segment(site.name, site.size)])
+        unknown = Form.variable(layout, site.name, site.shape)
+        evaluate = self.description.evaluator({site.name: unknown})
+        form = Form.of(evaluate(expression), layout)
+        if evaluate.broken.any():
+            raise InvalidModel(f"'{expression.name}' has an index out of range")
+        slope, index, power, offset = (
+            x[0] for x in np.broadcast_arrays(*form.single(), form.offset)
+        )
+        whole = np.isin(slope, (0, 1)) & (offset % 1 == 0)
+        form.require((power == 1) & (whole | (not site.discrete)), "is not merely rescaled")
+        return Rescaled(self.marginal(site.name), index, slope, offset)
+
+    def _affordable(self, names: frozenset[str], size: int) -> int:
+        """How many draws of these unknowns to take, for a result with `size` elements."""
+        limits.require(
+            FEWEST_DRAWS * size, limits.TABLE_ENTRIES, "draws of this would hold {} numbers"
+        )
+        parts = self.solved.parts_behind(names)
+        held = sum(site.size for part in parts for site in part.unknowns.values())
+        cost = 1 + 20 * (size + held) + sum(part.draw_cost for part in parts)
+        return int(np.clip(_DRAWING_WORK // cost // 1000 * 1000, FEWEST_DRAWS, MOST_DRAWS))
+
+
+def _first_that_works(
+    routes: list[Callable[[], Marginal]], last: Callable[[], Marginal]
+) -> Marginal:
+    for route in routes:
+        with or_else(NotConjugate):
+            return route()
+    return last()

@@ -1,0 +1,1 @@
+"""The quantities of information theory, in bits, worked out from the exact posterior."""
