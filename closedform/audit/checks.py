@@ -128,7 +128,9 @@ class Audit:
 
     def _factors(self, values: Values) -> list[Factor]:
         snapshot = self._snapshot
-        return snapshot.factors([*values, *snapshot.observed, *snapshot.potentials])
+        # An empty array of data has density 1 whatever its parents are, so they need no values.
+        observed = [name for name in snapshot.observed if snapshot.data(name).size]
+        return snapshot.factors([*values, *observed, *snapshot.potentials])
 
     def _joint(self, values: Values, points: list[Point]) -> tuple[np.ndarray, np.ndarray]:
         """The joint log density at each point, and the sum of its terms' absolute values."""

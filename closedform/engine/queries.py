@@ -18,6 +18,7 @@ from closedform.engine.outer.weighted import Weighted
 from closedform.engine.simulation import simulate
 from closedform.engine.solved import Solved
 from closedform.errors import InvalidModel, NoClosedForm, or_else
+from closedform.graph.algebra import NamedValues
 from closedform.graph.description import Site
 from closedform.graph.forms import Form
 from closedform.graph.layout import Layout, Segment
@@ -137,7 +138,8 @@ class Queries:
 
         def drawn() -> Marginal:
             count = self._affordable(names, int(np.prod(shape)))
-            values = solved.draw(count, np.random.default_rng(0), names)
+            rng = np.random.default_rng(0)
+            values = self._stratified(names, count) or solved.draw(count, rng, names)
             draws = solved.evaluate(expression, values, count)
             return Empirical(draws, discrete=description.is_discrete(expression))
 
@@ -162,6 +164,17 @@ class Queries:
         whole = np.isin(slope, (0, 1)) & (offset % 1 == 0)
         form.require((power == 1) & (whole | (not site.discrete)), "is not merely rescaled")
         return Rescaled(self.marginal(site.name), index, slope, offset)
+
+    def _stratified(self, names: frozenset[str], count: int) -> NamedValues | None:
+        """For one continuous number, its evenly spaced quantiles, which beat random draws."""
+        sites = [self.description.sites[name] for name in names]
+        if len(sites) != 1 or sites[0].size != 1 or sites[0].discrete:
+            return None
+        marginal = self.marginal(sites[0].name)
+        if getattr(marginal, "rows", 1) > 1 or not marginal.exact:
+            return None
+        levels = (np.arange(count).reshape(-1, *(1,) * len(marginal.shape)) + 0.5) / count
+        return {sites[0].name: marginal.ppf(levels)}
 
     def _affordable(self, names: frozenset[str], size: int) -> int:
         """How many draws of these unknowns to take, for a result with `size` elements."""

@@ -52,7 +52,7 @@ def test_a_gaussian_chain():
 
 def test_a_mixed_pair_is_refused():
     with pm.Model():
-        pm.Bernoulli("y", pm.Beta("p", 1, 1))
+        pm.Normal("z", pm.Bernoulli("y", pm.Beta("p", 1, 1)), observed=0.3)
         with pytest.raises(cf.NoClosedForm, match="neither all discrete nor jointly Gaussian"):
             cf.mutual_information("p", "y")
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Variable
 from pytensor.tensor.elemwise import CAReduce, DimShuffle
 
@@ -66,7 +67,7 @@ def _margin(event: Variable) -> Variable:
     if name in ("GT", "GE", "LT", "LE"):
         left, right = (x.astype("float64") for x in node.inputs)
         return left - right if name in ("GT", "GE") else right - left
-    if name in ("Cast", "Identity"):
+    if name in ("Cast", "Identity") or (node is not None and isinstance(node.op, ViewOp)):
         return _margin(node.inputs[0])
     if node is not None and event.type.dtype == "bool":
         if name in _JOINS:

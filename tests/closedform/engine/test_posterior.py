@@ -41,12 +41,23 @@ def test_the_prior_and_wrong_names(coin):
         posterior.predictive("p")
 
 
-def test_a_threshold_comes_from_draws_and_says_so():
+def test_each_row_says_where_it_comes_from():
     with pm.Model():
-        pm.Deterministic("above", pm.Beta("p", 2, 1) > 0.5)
+        p = pm.Beta("p", 2, 1)
+        pm.Deterministic("above", p > 0.5)
+        pm.Deterministic("sine", pt.sin(p))
+        pm.Deterministic("capped", pt.minimum(p, 0.5))
         posterior = cf.exact()
-    assert posterior["above"].mean() == approx(0.75, abs=1e-5)
-    assert posterior.summary()["source"].to_dict() == {"p": "exact", "above": "independent draws"}
+    table = posterior.summary()
+    assert list(table["mean"]) == approx([2 / 3, 0.75, 2 * (np.sin(1) - np.cos(1)), 11 / 24], 1e-5)
+    assert list(table["source"]) == ["exact", "exact", "numerical", "independent draws"]
+
+
+def test_empty_data_leave_their_parents_to_the_prior():
+    with pm.Model():
+        x = pm.Normal("x", 0, pm.Gamma("scale", 3, 2))
+        pm.Normal("y", x, 1, observed=np.zeros(0))
+        assert cf.exact(audit=True)["scale"].mean() == approx(1.5)
 
 
 def test_exact_deterministics():
