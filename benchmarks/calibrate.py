@@ -187,7 +187,7 @@ def report(rows: pd.DataFrame) -> str:
     """The counts by kind of model, as a Markdown table."""
     lines = [
         f"| Models | Runs | Disagree | Inconclusive | Caught: {' | Caught: '.join(FAULTS)} |",
-        "|---|---:|---:|---:|---:|---:|",
+        "|---|" + "---:|" * (3 + len(FAULTS)),
     ]
     for kind, group in (*rows.groupby("kind", sort=False), ("**All**", rows)):
         cells = [kind, len(group)]

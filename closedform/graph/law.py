@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-# An endless list of states is cut where this much probability is left on either side.
-UNLISTED_MASS = 1e-13
+# A longer list of states than this is cut where this much probability is left on either side.
+MOST_STATES_LISTED, UNLISTED_MASS = 20, 1e-13
 MOST_STATES_SHOWN = 8
 
 
@@ -74,10 +74,12 @@ class Law:
         return self("pmf", x)
 
     def states(self) -> np.ndarray:
-        """The values of one discrete scalar, without the far ends of an endless list."""
+        """The values of one discrete scalar, without the far ends of a long list."""
         if hasattr(self.distribution, "xk"):
             return self.distribution.xk + self.parameters["loc"]
-        low, high = self.ppf([UNLISTED_MASS, 1 - UNLISTED_MASS])
+        low, high = self.support()
+        if not high - low < MOST_STATES_LISTED:
+            low, high = self.ppf([UNLISTED_MASS, 1 - UNLISTED_MASS])
         return np.arange(low, high + 1)
 
     def __str__(self) -> str:

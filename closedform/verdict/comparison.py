@@ -11,6 +11,8 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
+from closedform.engine.marginals.base import Marginal
+from closedform.engine.marginals.empirical import Empirical
 from closedform.errors import NoClosedForm
 from closedform.verdict import tables
 from closedform.verdict.claims.reading import ElementClaim
@@ -76,7 +78,8 @@ class Comparison:
         """ArviZ's summary of the draws, one row per element, beside the exact and claimed values.
 
         The columns whose names begin with ``exact_`` hold the exact posterior's mean, sd and
-        interval, and their ``exact_source``: "closed form", "numerical" or "draws".
+        interval, their ``exact_source`` ("closed form", "numerical" or "draws") and their
+        ``exact_error`` as a share of the sd.
         """
         return tables.public(self._rows)
 
@@ -85,7 +88,7 @@ class Comparison:
 
         `names` are the variables to show; by default all.
         """
-        return display_rows(self._rows, self.posterior, names)
+        return display_rows(self._rows, self._element, names)
 
     def text(self, names: Iterable[str] | None = None) -> str:
         """What printing shows, with only these variables in the table."""
@@ -135,6 +138,15 @@ class Comparison:
         return tables.summarise(
             self.model, self.quantities, self.claims, self.findings, self.posterior
         )
+
+    def _element(self, name: str, position: int) -> Marginal | None:
+        """The best that is known of one element's distribution: exact, or else from the draws."""
+        quantity = next((each for each in self.quantities if each.name == name), None)
+        if quantity is None or quantity.reference is not None:
+            marginal = self.posterior[name] if quantity is None else quantity.reference
+            return marginal.take(np.array(position))
+        values = quantity.by_element[position].ravel().astype(float)
+        return Empirical(values, discrete=quantity.discrete) if np.isfinite(values).all() else None
 
     @property
     def _judgements(self) -> list[tuple[str, Judgement]]:

@@ -120,7 +120,7 @@ def _conclude(result: Comparison, singly: list[Finding], jointly_tested: bool) -
     reason = f"The draws follow the exact posterior.{_sensitivity(result.detectable_shift)}"
     if swapping := [each.name for each in untested if each.needs_labels]:
         reason += f" Not tested, as the mixture's labels may swap: {listing(swapping)}."
-    if inexact := [each.name for each in untested if not each.needs_labels and not each.free]:
+    if inexact := [each.name for each in untested if not each.needs_labels]:
         reason += f" Not tested, for want of an exact form: {listing(inexact)}."
     if not jointly_tested:
         reason += " How the unknowns depend on each other was not tested."

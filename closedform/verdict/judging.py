@@ -19,7 +19,7 @@ from closedform.verdict.reference import Reference
 from closedform.verdict.statistics import detectable_shift
 
 # Enough to catch a shift of 0.2 sd, or the lack of 1% of the mass.
-OWN_ESS = 1500
+OWN_ESS = 2000
 
 
 def compare(
@@ -39,7 +39,7 @@ def compare(
     model : pymc.Model, optional
         Defaults to the enclosing ``with pm.Model()``.
     draws : xarray.DataTree, optional
-        Draws from any sampler. Without them the model is sampled, to an ESS of 1,500 if there is
+        Draws from any sampler. Without them the model is sampled, to an ESS of 2,000 if there is
         something to test.
     claim : dict, optional
         Your answer, by variable or element: ``{"p": scipy.stats.beta(5, 9)}``. A discrete one
@@ -89,7 +89,7 @@ def compare(
             model, random_seed=random_seed, progressbar=progressbar, min_ess=min_ess
         )
         quantities = read_quantities(model, draws)
-    quantities = [_referred(each, reference.marginal(each.name)) for each in quantities]
+    quantities = [_referred(each, reference) for each in quantities]
     result = Comparison(model, posterior, refusal, draws, quantities, claims.elements)
     if draws is not None:
         result = judge_draws(result, reference)
@@ -133,7 +133,10 @@ def _can_be_marked(claims: Claims, reference: Reference) -> bool:
     )
 
 
-def _referred(quantity: Quantity, marginal: Any) -> Quantity:
-    if marginal is None:
-        return quantity
-    return replace(quantity, reference=marginal, discrete=bool(marginal.discrete))
+def _referred(quantity: Quantity, reference: Reference) -> Quantity:
+    """The quantity with its exact marginal, or for a continuous unknown at least exact draws."""
+    if (marginal := reference.marginal(quantity.name)) is not None:
+        return replace(quantity, reference=marginal, discrete=bool(marginal.discrete))
+    if quantity.free and not quantity.discrete and reference.draws:
+        return replace(quantity, reference=reference.empirical(reference.draws[quantity.name]))
+    return quantity

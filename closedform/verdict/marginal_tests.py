@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from closedform.graph.law import Law
 from closedform.verdict.quantities import Quantity
-from closedform.verdict.reference import unless_refused
+from closedform.verdict.reference import error_in_sds, unless_refused
 from closedform.verdict.statistics import Finding, effective_size, hold_events
 
 # The quantiles that are tested. Draws that lack 1% of the mass at one end never pass the second.
@@ -21,6 +22,8 @@ CENTRAL_KNOTS, TAIL_KNOTS = 65, 12
 TIED_SHARE = 0.002
 # A score beyond this many standard errors is named as the way in which the draws are off.
 CLEAR_SCORE = 3
+# In sds: a reference this accurate is as good as 1e12 draws, beside which any sampler's are few.
+NEGLIGIBLE_ERROR = 1e-6
 
 
 def hold(quantity: Quantity, generator: np.random.Generator) -> list[Finding]:
@@ -34,9 +37,8 @@ def hold(quantity: Quantity, generator: np.random.Generator) -> list[Finding]:
 
 def _reference_size(reference: Any) -> float:
     """The number of independent draws that would be as accurate as the reference is."""
-    error = getattr(reference, "error", 0)
-    # Beyond 1e12 draws the reference's own noise is nothing beside a sampler's.
-    return getattr(reference, "sample_size", None) or (error**-2 if error > 1e-6 else np.inf)
+    error = 0.0 if isinstance(reference, Law) else error_in_sds(reference)
+    return error**-2 if error > NEGLIGIBLE_ERROR else np.inf
 
 
 def _precision(draws: np.ndarray) -> np.finfo:
@@ -135,7 +137,8 @@ def _hold_uniform(
     """Test the quantiles, the location and the width of draws that should be uniform."""
     if np.isnan(uniforms).any():
         raise ValueError(f"The CDF of {label} is NaN at some of the draws.")
-    below = hold_events(uniforms <= PROBABILITIES[:, None, None], PROBABILITIES, reference_size)
+    occurs = uniforms <= PROBABILITIES[:, None, None]
+    below = hold_events(occurs, PROBABILITIES, reference_size, np.sign(PROBABILITIES - 0.5))
 
     # For uniform u, the mean and variance of u are 1/2 and 1/12; of (2u - 1)^2, 1/3 and 4/45.
     series = np.array([uniforms, (2 * uniforms - 1) ** 2])

@@ -8,13 +8,14 @@ import numpy as np
 import pymc as pm
 from pytensor.graph.traversal import ancestors
 
-from closedform.engine.marginals.empirical import Empirical
 from closedform.graph.labels import element_labels
 from closedform.verdict.quantities import Quantity, model_axes
-from closedform.verdict.reference import Reference
+from closedform.verdict.reference import Reference, error_in_sds
 
-# Exchangeable components have one marginal. These CDFs are compared, to within a quadrature's error.
-PROBABILITIES, TOLERANCE = np.array([0.2, 0.5, 0.8]), 5e-3
+# Exchangeable components have one marginal, so their CDFs are compared at these quantiles.
+PROBABILITIES = np.array([0.2, 0.5, 0.8])
+# They may differ by the interpolation in a numerical CDF, and by so many times its stated error.
+INTERPOLATION_ERROR, ERROR_MARGIN = 5e-3, 5
 
 
 def ignoring_labels(
@@ -42,7 +43,7 @@ def ignoring_labels(
         if not reference.draws:
             return result
         exact = joined([reference.draws[part.name][None] for part in parts])[0]
-        return replace(result, reference=Empirical(exact.astype(float)), exact_draws=exact)
+        return replace(result, reference=reference.empirical(exact), exact_draws=exact)
 
     components = {model[name] for name in axes}
     kept = []
@@ -69,7 +70,11 @@ def _is_symmetric(quantity: Quantity, axis: int | None) -> bool:
     centres = np.broadcast_to(quantity.reference.mean(), quantity.shape)
     first = np.nan_to_num(centres.take([0], axis), posinf=0, neginf=0)
     below = quantity.reference.cdf(np.broadcast_to(first, quantity.shape))
-    return bool(np.ptp(below, axis=axis).max() <= TOLERANCE)
+    return bool(np.ptp(below, axis=axis).max() <= _tolerance(quantity))
+
+
+def _tolerance(quantity: Quantity) -> float:
+    return INTERPOLATION_ERROR + ERROR_MARGIN * error_in_sds(quantity.reference)
 
 
 def _alike(quantities: list[Quantity]) -> list[list[Quantity]]:
@@ -85,8 +90,8 @@ def _alike(quantities: list[Quantity]) -> list[list[Quantity]]:
         quantiles = each.reference.ppf(PROBABILITIES)
         own = each.reference.cdf(quantiles)
         for group in groups:
-            same = np.allclose(group[0].reference.cdf(quantiles), own, rtol=0, atol=TOLERANCE)
-            if same and group[0].free == each.free:
+            gap = np.abs(group[0].reference.cdf(quantiles) - own).max()
+            if gap <= _tolerance(each) and group[0].free == each.free:
                 group.append(each)
                 break
         else:

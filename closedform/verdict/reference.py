@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from closedform.engine.marginals.empirical import Empirical
 from closedform.errors import or_else
 from closedform.graph.description import Description
 from closedform.graph.reader import read
@@ -32,6 +33,11 @@ def unless_refused[T](attempt: Callable[[], T]) -> T | None:
     return None
 
 
+def error_in_sds(marginal: Any) -> float:
+    """How far off a marginal's mean may be, in sds: from integration, from draws, or from both."""
+    return math.hypot(marginal.error, (marginal.sample_size or math.inf) ** -0.5)
+
+
 class Reference:
     """A model's exact posterior, which may be None, with its parts worked out when first needed."""
 
@@ -47,6 +53,12 @@ class Reference:
             marginal = unless_refused(lambda: self.posterior[name])
             self._marginals[name] = marginal if marginal is not None and marginal.exact else None
         return self._marginals[name]
+
+    def empirical(self, draws: np.ndarray) -> Empirical:
+        """The distribution of some continuous exact draws, with the error of the posterior."""
+        marginal = Empirical(draws.astype(float))
+        marginal.error = self.posterior.error
+        return marginal
 
     @cached_property
     def draws(self) -> dict[str, np.ndarray]:

@@ -109,12 +109,17 @@ def effective_size(series: np.ndarray) -> np.ndarray:
 
 
 def hold_events(
-    occurs: np.ndarray, expected: np.ndarray, reference_size: float = np.inf
+    occurs: np.ndarray,
+    expected: np.ndarray,
+    reference_size: float = np.inf,
+    sides: np.ndarray | None = None,
 ) -> EventTests:
     """Test how often each event occurs, by a binomial test on its effective number of visits.
 
     `occurs` has the axes (event, chain, draw). If the `expected` shares were themselves counted
-    in a sample, `reference_size` is its size.
+    in a sample, `reference_size` is its size. `sides` is -1 for an event about a lower tail, 1 for
+    one about an upper tail and otherwise 0, since how a chain moves in one tail says little about
+    the other.
     """
     shares, ess = occurs.mean(axis=(1, 2)), effective_size(occurs)
     expected = np.clip(expected, 0, 1)
@@ -123,11 +128,13 @@ def hold_events(
     # An ESS that is estimated from v visits has a relative error of about 1 / sqrt(v).
     cautious = ess / (1 + 2 / np.sqrt(np.maximum(visits, 1)))
     seldom = visits < FEW_VISITS
-    if not seldom.all():
-        # A region that the chains missed has no ESS of its own, so it takes the slowest other's.
-        missed = rarer_share < np.minimum(expected, 1 - expected)
-        own = np.where(missed, ess, cautious)
-        cautious = np.where(seldom, np.minimum(own, cautious[~seldom].min()), cautious)
+    # A region that the chains missed has no ESS of its own, so it takes the slowest other's.
+    sides = np.zeros(len(shares)) if sides is None else sides
+    lenders = ~seldom & (np.outer(sides, sides) >= 0)
+    slowest = np.where(lenders, cautious, np.inf).min(axis=1)
+    missed = rarer_share < np.minimum(expected, 1 - expected)
+    borrowed = np.minimum(np.where(missed, ess, cautious), slowest)
+    cautious = np.where(seldom & lenders.any(axis=1), borrowed, cautious)
     if np.isfinite(reference_size):
         p_values = _two_sample_test(shares, cautious, expected, reference_size)
     else:

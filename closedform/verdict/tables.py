@@ -9,15 +9,15 @@ import pymc as pm
 
 from closedform.verdict.claims.reading import ElementClaim
 from closedform.verdict.quantities import Quantity, as_tree
-from closedform.verdict.reference import unless_refused
+from closedform.verdict.reference import error_in_sds, unless_refused
 from closedform.verdict.statistics import Finding
 
 # ArviZ's default interval, with equal tails.
 INTERVAL = 0.89
 LEADING = ["mean", "exact_mean", "claim_mean", "sd", "exact_sd", "claim_sd"]
-# What only the display needs: the row's variable, whether that is an unknown and whether it is
-# discrete, the exact numbers' error in sds, and a number claimed, as it was written.
-FOR_DISPLAY = ["variable", "free", "discrete", "exact_error", "claim_text"]
+# What only the display needs: the row's variable and its flat position there, whether that is an
+# unknown and whether it is discrete, and a number claimed, as it was written.
+FOR_DISPLAY = ["variable", "position", "free", "discrete", "claim_text"]
 
 
 def summarise(
@@ -38,8 +38,8 @@ def summarise(
         rows = pd.DataFrame({"variable": name, "free": name in free}, [x.label for x in own])
         if posterior is not None and (marginal := _marginal(posterior, name)) is not None:
             positions = np.arange(marginal.size).reshape(marginal.shape)
-            picked = marginal.take(np.array([positions[each.index] for each in own]))
-            rows = rows.assign(**exact_columns(picked))
+            picked = np.array([positions[each.index] for each in own])
+            rows = rows.assign(position=picked, **exact_columns(marginal.take(picked)))
         parts.append(rows)
         keys += [(name, each.index) for each in own]
     table = pd.concat(parts)
@@ -67,7 +67,11 @@ def exact_rows(posterior: Any, names: list[str]) -> pd.DataFrame:
     for name in names:
         marginal = posterior[name]
         labels = posterior.solved.description.labels(name, marginal.shape)
-        own = {"variable": name, "free": name in posterior.variables}
+        own = {
+            "variable": name,
+            "position": range(len(labels)),
+            "free": name in posterior.variables,
+        }
         parts.append(pd.DataFrame(own | exact_columns(marginal), labels))
     return pd.concat(parts) if parts else pd.DataFrame(columns=FOR_DISPLAY)
 
@@ -82,7 +86,7 @@ def exact_columns(marginal: Any) -> dict[str, Any]:
         "exact_eti89_lb": np.ravel(lower).astype(float),
         "exact_eti89_ub": np.ravel(upper).astype(float),
         "exact_source": marginal.source,
-        "exact_error": marginal.sample_size**-0.5 if marginal.sample_size else marginal.error,
+        "exact_error": error_in_sds(marginal),
         "discrete": bool(marginal.discrete),
     }
 
@@ -97,6 +101,7 @@ def _drawn_rows(quantity: Quantity) -> pd.DataFrame:
         summary = az.summary(as_tree([quantity]), ci_prob=INTERVAL, ci_kind="eti", round_to="none")
     table = pd.DataFrame(summary.to_numpy(dtype=float), quantity.labels, summary.columns)
     table = table.assign(variable=quantity.name, free=quantity.free, discrete=quantity.discrete)
+    table["position"] = range(len(table))
     if quantity.reference is not None:
         table = table.assign(**exact_columns(quantity.reference))
     return table

@@ -63,7 +63,7 @@ class Empirical(Tabulated):
         for element in np.flatnonzero(dominated):
             if len(np.unique(distances[:, element])) > _FEWEST_VALUES:
                 shapes[element] = array_stats.pareto_khat(
-                    distances[:, element], chain_axis=None, draw_axis=0, r_eff=1, tail="right"
+                    distances[None, :, element], r_eff=1, tail="right"
                 )
         return shapes > np.array(_HEAVIEST)[:, None]
 

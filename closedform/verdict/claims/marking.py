@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from closedform.errors import NoClosedForm
-from closedform.graph.law import Law
+from closedform.graph.law import MOST_STATES_LISTED, Law
 from closedform.verdict.claims import numbers
 from closedform.verdict.claims.numbers import ClaimedMean
 
@@ -20,8 +20,6 @@ NUMERICAL_TOLERANCE = 2e-4
 ROUNDING_TOLERANCE = 0.01
 # A claim whose CDF passes at every point tried must also have the mean and sd to this many sds.
 MOMENT_TOLERANCE = 0.05
-# Lists of more states than this may have been cut off, so their rarest masses are not compared.
-SHORT_LIST = 20
 # In these families the data enter the parameters as counts.
 COUNTING_FAMILIES = {"Beta", "Gamma", "InverseGamma"}
 
@@ -66,7 +64,9 @@ def mark(claimed: Law | ClaimedMean, marginal: Any) -> Mark:
 def _mark_discrete(claimed: Law, marginal: Any, gap: float) -> Mark:
     written, exact = _masses(claimed, marginal)
     # Relative, or a rare disease could be claimed ten times too common.
-    negligible = 2e-12 if len(exact) > SHORT_LIST or np.isinf(claimed.support()).any() else 1e-15
+    # A long list of states may have been cut off, so its rarest masses are not compared.
+    is_long = len(exact) > MOST_STATES_LISTED or np.isinf(claimed.support()).any()
+    negligible = 2e-12 if is_long else 1e-15
     equal = np.isclose(written, exact, rtol=tolerance(marginal), atol=negligible)
     if equal.all():
         return Mark(True, gap)
@@ -122,7 +122,7 @@ def distance(claimed: Law, marginal: Any) -> float:
 
 
 def paired_parameters(claimed: Law, marginal: Any) -> dict[str, tuple[float, float]]:
-    """Law and exact parameters by their textbook names, if both are of one family."""
+    """The claimed and the exact parameters by textbook name, if both are of one family."""
     given = claimed.parameters
     unshifted = given.get("loc") == 0
     match marginal.family, claimed.distribution.name:
