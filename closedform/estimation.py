@@ -267,8 +267,8 @@ def _optimum(description: Description, posterior: Posterior | None, *, likelihoo
 def _has_separate_scales(site: Site, description: Description) -> bool:
     """Tell whether an observed mixture has a component whose scale can shrink on its own.
 
-    The search would then report a local maximum. This can only withhold an estimate, so it is enough
-    to see whether the components' scales keep their ratios between two arbitrary points.
+    The search would then report a local maximum. This can only withhold an estimate, so it is
+    enough to see whether the components' scales keep their ratios between two arbitrary points.
     """
     components = [x for x in site.mixture[1:] if not site.free and not x.discrete]
     scales = [component.parameters[-1] for component in components]

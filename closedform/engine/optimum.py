@@ -17,6 +17,7 @@ from closedform.engine.blocks.plan import Plan
 from closedform.engine.discrete.elimination import Elimination, log_max
 from closedform.engine.network import Network
 from closedform.engine.outer.profile import LISTED_SLACK, TIED, Optimum, Profile
+from closedform.engine.outer.rivals import has_rival
 from closedform.engine.solution import ListTooShort
 from closedform.errors import AuditFailed, InvalidModel, NoClosedForm
 from closedform.graph.description import Description, Site
@@ -41,7 +42,7 @@ def optimum(description: Description, sites: list[Site], *, likelihood: bool) ->
         return _of_profiles(listed, sites, likelihood, unseen)
 
     try:
-        found = _with_long_enough_lists(description, search, unseen)
+        found = _with_long_enough_lists(description, sites, search, unseen, likelihood)
     except Unidentified:
         found = Optimum(reasons=dict.fromkeys(free, TIED))
     except NoClosedForm as refusal:
@@ -59,10 +60,12 @@ def not_found(refusal: NoClosedForm) -> str:
 
 def _with_long_enough_lists(
     description: Description,
+    sites: list[Site],
     search: Callable[[Description], Optimum],
     unseen: set[str],
+    likelihood: bool,
 ) -> Optimum:
-    """Lengthen the lists of unbounded counts until the best values stay where they are.
+    """Lengthen the lists of unbounded counts until the best values stay and none beyond beats them.
 
     A list ends where the prior is negligible, but the likelihood may be highest far beyond that.
     """
@@ -75,10 +78,12 @@ def _with_long_enough_lists(
         if not found.greatest:
             return found
         greatest = {name: x.tolist() for name, x in found.greatest.items() if name not in unseen}
-        if greatest == before:
+        if greatest == before and not any(
+            has_rival(description, sites, found, name, likelihood=likelihood) for name in greatest
+        ):
             return found
         before = greatest
-    raise NoClosedForm("the best value of a count keeps growing as more values are listed")
+    raise NoClosedForm("a count does as well or better beyond all the values that can be listed")
 
 
 def _of_profiles(
@@ -159,4 +164,5 @@ def _of_network(network: Network, likelihood: bool) -> Optimum:
     )
     least, greatest = (network.states.values(state[None]) for state in extremes.T)
     tied = [name for name in least if np.any(least[name] != greatest[name])]
-    return Optimum(least, dict.fromkeys(tied, TIED), greatest if network.states.cut_off else {})
+    counts = {name: greatest[name][0] for name in network.states.cut_off}
+    return Optimum(least, dict.fromkeys(tied, TIED), counts)

@@ -17,6 +17,7 @@ from closedform.graph.algebra import align, total
 from closedform.graph.density import Stabilised, Stabiliser
 from closedform.graph.evaluation import Evaluator, ShapeEvaluator
 from closedform.graph.families import OTHER, POTENTIAL, Family, where_rows_are_valid
+from closedform.graph.intervals import Interval
 from closedform.graph.labels import axis_labels, element_labels
 from closedform.graph.operations import scalar_name, widen
 from closedform.graph.support import support
@@ -163,6 +164,14 @@ class Site:
         if result.shape[1:] == batch[1:] and len(result) >= len(value):
             return result
         return np.broadcast_to(result, np.broadcast_shapes(result.shape, batch))
+
+    def log_density_bounds(self, evaluate: Evaluator) -> Interval:
+        """Bounds on the terms of `log_density`, where the evaluator holds ranges of values."""
+        if self.family in (OTHER, POTENTIAL):
+            return Interval.of(self._formula(evaluate))
+        if self.draw is None:
+            return Interval.between([-np.inf], [np.inf])
+        return Interval.of(self._formula(evaluate, self.value(evaluate)))
 
     @cached_property
     def _is_table(self) -> bool:

@@ -137,3 +137,29 @@ def test_a_prediction_does_not_move_the_mode():
         pm.Poisson("y", rate, observed=4)
         pm.Exponential("next_wait", rate)
         assert three("rate") == approx((4, 5 / 2, stats.gamma.mean(6, 0, 1 / 2)))
+
+
+@pytest.mark.parametrize(
+    ("mean", "expected"),
+    [
+        (lambda n: (n - 5.3) * (n - 400.0) / 400, 400),
+        (lambda n: pt.switch(pt.eq(n, 3000), 0, n - 5.3), 3000),
+        (lambda n: (n - 5.3) * (n - 1234567.0) / 1234567, None),
+    ],
+)
+def test_a_count_whose_likelihood_peaks_again_far_beyond_its_prior(mean, expected):
+    with pm.Model():
+        pm.Normal("y", mean(pm.Poisson("n", 5)), 1, observed=0)
+        assert three("n")[:2] == (expected, 5)
+
+
+def test_a_handwritten_mixture_can_shrink_onto_one_point():
+    def log_density(y, mu, sigma):
+        return pt.logaddexp(*(pm.logp(pm.Normal.dist(*x), y) for x in [(0, 1.5), (mu, sigma)]))
+
+    data = np.random.default_rng(0).normal(size=60)
+    with pm.Model():
+        mu, sigma = 2 * pm.Normal("m") + 1, pm.HalfNormal("s")
+        pm.CustomDist("y", mu, sigma, logp=log_density, observed=data)
+        found = cf.estimates()
+    assert found.ml["s"] is None and "'s' goes to zero" in found.reasons["ml"]["s"]

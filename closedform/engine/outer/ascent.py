@@ -6,7 +6,7 @@ and each step is followed by a line search (Nocedal and Wright, Numerical Optimi
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -18,6 +18,8 @@ NEGLIGIBLE_NATS = 35
 # The line search tries these multiples of Newton's step.
 _STEP_LENGTHS = np.array([1 / 512, 1 / 32, 1 / 4, 1, 2.5, 8, 40])
 _MAX_STEPS = 80
+# A climb that gains fewer nats than this is within a hundredth of an sd of its top.
+_LEAST_GAIN = 1e-4
 # A climb ends after this many steps without gain, or after one if its scale has settled too.
 _PATIENCE = 5
 # After the first steps, a climb is dropped if this many more at its present pace would still leave
@@ -39,17 +41,19 @@ class LocalMaximum:
     """A peak of a log density, with the Normal distribution that fits it.
 
     `location` is in coordinates, `height` is the log density there, and `scale` is a matrix whose
-    product with its own transpose is the Normal's covariance.
+    product with its own transpose is the Normal's covariance. Peaks are ranked by their mass, or
+    `by_height` where the highest point is wanted and a wide plateau must not outweigh it.
     """
 
     location: np.ndarray
     height: float
     scale: np.ndarray
+    by_height: bool = False
 
     @property
     def log_mass(self) -> float:
-        """Laplace's approximation of the peak's log mass, up to a constant."""
-        return self.height + np.linalg.slogdet(self.scale)[1]
+        """Laplace's approximation of the log mass, up to a constant; `by_height`, at unit width."""
+        return self.height + (0 if self.by_height else np.linalg.slogdet(self.scale)[1])
 
     @property
     def sds(self) -> np.ndarray:
@@ -73,13 +77,14 @@ def heights(density: LogDensity, u: np.ndarray) -> np.ndarray:
 
 
 def climb(
-    density: LogDensity, starts: np.ndarray, widths: np.ndarray, *, tolerance: float = 1e-4
+    density: LogDensity, starts: np.ndarray, widths: np.ndarray, *, by_height: bool = False
 ) -> list[LocalMaximum]:
     """Find the distinct maxima that the starts lead to, the one with the most mass first.
 
     `widths` is a first guess at the density's width along each axis, for each start.
     """
-    found = ascend(density, starts, widths, tolerance, merge=True)
+    found = ascend(density, starts, widths, _LEAST_GAIN, merge=True)
+    found = [replace(peak, by_height=by_height) for peak in found]
     return distinct(_with_measured_widths(density, found)) if found else []
 
 

@@ -121,7 +121,7 @@ class Lines:
             self._close_in(Breakpoints.joined(chosen))
 
     def _sample(self, brackets: Breakpoints, limit: int) -> np.ndarray:
-        """Choose those nearest to the bases, the steepest, and an even spread with both extremes."""
+        """Choose the nearest to the bases, the steepest, and an even spread with both extremes."""
         base = self.base[brackets.line, self.axis[brackets.line]]
         chosen = []
         lines = np.unique(brackets.line)
@@ -188,7 +188,7 @@ class Lines:
             self._grids[line] = np.unique([*self._grids[line], *own.low, *own.value, *own.high])
 
     def stay_put(self, places: Breakpoints, reach: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """Tell which places move by less than `reach` when the other axes take the values `others`."""
+        """Tell which places move by less than `reach` when the other axes are at `others`."""
         x = np.tile(others, (len(places), 1))
         readings = []
         for value in (places.low - reach, places.value, places.high + reach):
@@ -235,8 +235,8 @@ class _Run:
         if rounds.any():
             side = np.where(rounds, np.floor(self.table), side)
         changes = (side[1:] != side[:-1]) & (self.linked & self._open(1))[:, None]
-        # A margin that stays at zero has underflowed, or follows a signal of its own, as floor(x).
-        tied = (np.abs(self.table) == TINY) & (self.kind == SignalKind.COMPARISON)
+        # A signal that stays at zero has underflowed, or follows one of its own, as floor(x).
+        tied = (np.abs(self.table) <= TINY) & ~rounds
         stays = np.pad(tied[1:] & tied[:-1], [(1, 1), (0, 0)])
         row, column = np.nonzero((changes & ~stays[:-2] & ~stays[2:])[:intervals])
         before, after = self.table[row, column], self.table[row + 1, column]

@@ -92,7 +92,7 @@ class BoxCurve:
 
     @cached_property
     def _near_ends(self) -> list[tuple[float, np.ndarray, np.ndarray]]:
-        """Each finite end, with the distances of three quantiles from it and the densities there."""
+        """Each finite end, with three quantiles' distances from it and their densities."""
         sides = (self.axis.low, _END_LEVELS), (self.axis.high, 1 - _END_LEVELS)
         places = [(end, self.quantile(levels)) for end, levels in sides if np.isfinite(end)]
         return [(end, np.abs(x - end), self._spline_pdf(x)) for end, x in places]

@@ -22,13 +22,16 @@ from closedform.engine.outer.stretch import LINEAR_WIDTHS
 NEGLIGIBLE_EFFECT = 1e-8
 # A change in the log density below this is rounding, or the seam between two approximations.
 _LEAST_JUMP = 1e-7
-# Peaks within this many nats of the heaviest set the scale on which the density is expected to vary.
+# Peaks within this many nats of the heaviest set the scale on which the density should vary.
 _SCALE_SETTING_NATS = 15
 # When the distance is halved, a narrow feature keeps more than this share of its deviation. A kink
 # keeps a half, and a smooth density an eighth or less.
 _KEPT_SHARE = 0.7
 # A feature's width is measured down to 2^-50 of the expected scale, the limit of floating point.
 _HALVINGS = 50
+# Beyond its width a feature's deviation levels off. If so many doublings of the distance make it so
+# many times larger, the place is only on the flank of a wider feature.
+_FLANK_DOUBLINGS, _FLANK_GROWTH = 3, 4
 
 
 @dataclass
@@ -95,7 +98,7 @@ class Gauge:
         return np.exp(logs[np.arange(len(u)), axis])
 
     def _log_effect(self, x: np.ndarray, axis: np.ndarray, width: np.ndarray) -> np.ndarray:
-        """Give what turns a log density into the log effect of a slab of this width in coordinates."""
+        """Give what turns a log density into the log effect of a slab this wide in coordinates."""
         centre, sds = centre_and_sds(self.integrand, self.top)
         leverage = 1 + (((x - centre) / sds) ** 2).max(axis=1)
         return np.log(width / self.top.conditional_sds[axis] * leverage) - self.top.height
@@ -141,10 +144,15 @@ class Gauge:
         remaining = (np.abs(even) + np.abs(odd)) * np.exp(own_level - level[chosen])
         # The width is the distance within which less than half of the deviation remains.
         within = remaining < deviation[1, chosen] / 2
-        share = shares[within.argmax(axis=0)]
+        halvings = within.argmax(axis=0)
+        share = shares[halvings]
+        effect = 2 * share * largest[chosen]
+        further = np.maximum(halvings - _FLANK_DOUBLINGS, 0)
+        on_flank = remaining[further, np.arange(len(x))] > _FLANK_GROWTH * deviation[1, chosen]
+        share = np.where(on_flank, shares[further], share)
         resolution = RELATIVE_PRECISION * np.abs(x[np.arange(len(x)), axis]) + ABSOLUTE_PRECISION
         scale = scale * self._slope(u, axis)
-        found = Features(x, axis, share * scale, scale, 2 * share * largest[chosen], source)
+        found = Features(x, axis, share * scale, scale, effect, source)
         # Without a width, the place is a jump, or a single point with a value of its own.
         has_width = within.any(axis=0) & (found.width > 4 * resolution)
         return found[has_width & (found.effect > NEGLIGIBLE_EFFECT)]

@@ -11,7 +11,7 @@ from closedform.engine.outer.lattice import MAX_NODES, Lattice, too_many_nodes
 from closedform.engine.outer.partition import Partition
 from closedform.errors import NoClosedForm
 
-# The largest error that is accepted: in the log evidence, and in means and sds as a share of the sd.
+# The largest error accepted: in the log evidence, and in means and sds as a share of the sd.
 TOLERANCE = 5e-5
 # By the number of axes: the error that is aimed at, as long as refining is cheap.
 _AIM = (1e-8, 2e-6, 2e-5)
@@ -80,7 +80,7 @@ class Integral:
         return self._each(Lattice.truncation_error, terms).sum(axis=0)
 
     def discretisation_errors(self, terms: np.ndarray) -> np.ndarray:
-        """Estimate the largest error in these sums from each step (columns) of each lattice (rows)."""
+        """Estimate these sums' largest error from each step (columns) of each lattice (rows)."""
         return self._each(Lattice.discretisation_error, terms)
 
     def refine(self, errors: np.ndarray) -> None:
@@ -144,12 +144,12 @@ class Integral:
         """
         narrow = self.partition.narrow
         tolerance = (_CDF_TOLERANCE if self.for_cdf else TOLERANCE) / 2
+        sides = np.concatenate([narrow.moved(side * narrow.width / 2) for side in (-1, 1)])
         changed = False
         for lattice in self.lattices:
-            own = narrow[inside(lattice.integrand.axes, narrow.x)]
-            if len(own):
+            if len(own := sides[inside(lattice.integrand.axes, sides)]):
                 before = len(lattice.weights)
-                lattice.include(to_coordinates(lattice.integrand.axes, own.x))
+                lattice.include(to_coordinates(lattice.integrand.axes, own))
                 changed |= len(lattice.weights) > before
         if changed:
             self._gather()
@@ -164,7 +164,7 @@ class Integral:
             self._converge()
 
     def _overlooked(self, lattice: Lattice, narrow: Features, tolerance: float) -> np.ndarray:
-        """Add up the effects of a box's unseen features, under the t that crosses each the fastest."""
+        """Add up the effects of a box's unseen features, by the t that crosses each fastest."""
         axes = lattice.integrand.axes
         ends = [narrow.moved(side * narrow.width / 2) for side in (-1, 1)]
         # A feature that touches a cut is resolved by the logarithmic coordinate there.

@@ -43,6 +43,9 @@ class Integrand:
     `first_element` says where the stick breaking of a Dirichlet starts.
     """
 
+    # Whether its highest point is wanted, and not its integral.
+    maximised = False
+
     def __init__(self, plan: Plan, first_element: int = 0) -> None:
         self.plan, self.first_element, self.work = plan, first_element, Work()
         description = plan.description

@@ -12,13 +12,13 @@ from scipy import special
 from closedform.engine.outer.axes import to_values
 from closedform.engine.outer.features import centre_and_sds
 from closedform.engine.outer.partition import Box
-from closedform.engine.outer.stretch import ChangeOfVariables
+from closedform.engine.outer.stretch import LINEAR_WIDTHS, ChangeOfVariables
 from closedform.errors import NoClosedForm
 
 MAX_NODES = 600_000
 # By the number of axes. The first step, in posterior sds: a Normal density is then exact.
 _FIRST_STEP = (0.25, 0.5, 0.7)
-# How many nats below the top a node still has its neighbours added. More axes must make do with less.
+# How many nats below the top a node still has its neighbours added. More axes make do with less.
 _DEPTH = (34.0, 24.0, 17.0)
 # How many steps away those neighbours reach, so that the lattice crosses a narrow gap.
 _REACH = (24, 2, 1)
@@ -26,6 +26,9 @@ _REACH = (24, 2, 1)
 _DEPTH_SHARE_FOR_CDF = 0.8
 # A heavy tail is followed to this many nats below the top; what is so far down counts as the edge.
 _TAIL_DEPTH, _EDGE_DEPTH = 70, 60
+# Far tails are looked for at these t, each e times as far out as the last, up to 1e13 widths. In a
+# log or a logit they end sooner: beyond e^28, differences of log Gamma functions are only noise.
+_FAR_T, _FAR_LOG = LINEAR_WIDTHS * np.arange(2, 30), 28
 # The sums are folded onto this many phases to get their Fourier transform.
 _PHASES = 16
 
@@ -61,6 +64,22 @@ class Lattice:
         self.indices, self.values = np.zeros((0, size), dtype=np.int64), np.zeros((0, size))
         self.logs = np.zeros(0)
         self.include(np.array([peak.location for peak in box.maxima]))
+        self._include_far_tails()
+
+    def _include_far_tails(self) -> None:
+        """Look outwards along each t, since a tail may sink out of sight and then matter again.
+
+        A rare and very wide component of a mixture does so, for the variance.
+        """
+        origin = np.round(self.change.t(self.box.maxima[0].location[None]) / self.step)
+        rays = np.concatenate([self._unit, -self._unit]) * _FAR_T[:, None, None] / self.step
+        indices = (origin + rays.reshape(-1, self.size)).astype(np.int64)
+        u, log_jacobian = self.change.coordinates(indices * self.step)
+        near = np.all((np.abs(u) < _FAR_LOG) | [not x.ends for x in self.integrand.axes], axis=1)
+        indices, u, log_jacobian = indices[near], u[near], log_jacobian[near]
+        matter = self._matter(to_values(self.integrand.axes, u), self.integrand(u) + log_jacobian)
+        if not np.isin(self._keys(indices[matter]), self._keys(self.indices)).all():
+            self._fill(indices[matter])
 
     def include(self, u: np.ndarray) -> None:
         """Add the nodes around these coordinates, and all that matter beyond them."""
@@ -72,7 +91,7 @@ class Lattice:
         self.step = np.where(axes, self.step / 2, self.step)
         self.indices = self.indices * np.where(axes, 2, 1)
         adjacent = np.concatenate([self._unit, -self._unit])
-        self._fill(self._around(self.indices[self._matter(slice(None))], adjacent))
+        self._fill(self._around(self.indices[self._matter(self.values, self.logs)], adjacent))
 
     def _around(self, indices: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         return (indices[:, None] + shifts).reshape(-1, self.size)
@@ -81,12 +100,12 @@ class Lattice:
         """Pack each node's indices into one 64-bit number."""
         return indices @ (2 ** (60 // self.size)) ** np.arange(self.size)
 
-    def _matter(self, some: slice) -> np.ndarray:
-        """Tell which nodes matter to the mass or to a variance."""
-        depth = np.nanmax(self.logs, initial=-np.inf) - self.logs[some]
+    def _matter(self, values: np.ndarray, logs: np.ndarray) -> np.ndarray:
+        """Tell which nodes of these values and log densities matter to the mass or a variance."""
+        depth = np.nanmax(self.logs, initial=-np.inf) - logs
         if self.for_cdf:
             return depth < _DEPTH[self.size - 1] * _DEPTH_SHARE_FOR_CDF
-        squared_distance = (((self.values[some] - self._centre) / self._sds) ** 2).max(axis=1)
+        squared_distance = (((values - self._centre) / self._sds) ** 2).max(axis=1)
         return (depth - np.log1p(squared_distance) < _DEPTH[self.size - 1]) & (depth < _TAIL_DEPTH)
 
     def _fill(self, wanted: np.ndarray) -> None:
@@ -104,7 +123,8 @@ class Lattice:
             self.indices = np.concatenate([self.indices, new])
             self.values = np.concatenate([self.values, to_values(self.integrand.axes, u)])
             self.logs = np.append(self.logs, self.integrand(u) + log_jacobian)
-            wanted = self._around(new[self._matter(slice(-len(new), None))], self._neighbours)
+            matter = self._matter(self.values[-len(new) :], self.logs[-len(new) :])
+            wanted = self._around(new[matter], self._neighbours)
         defined = np.where(np.isnan(self.logs), -np.inf, self.logs)
         log_sum = special.logsumexp(defined)
         self.log_integral = log_sum + np.log(self.step).sum()
@@ -113,7 +133,7 @@ class Lattice:
         self._edge = has_unknown_neighbour | (defined < defined.max() - _EDGE_DEPTH)
 
     def beside(self, values: np.ndarray) -> np.ndarray:
-        """Give `values` at each node's neighbours, as (side, axis, node); NaN where there is none."""
+        """Give `values` at each node's neighbours, as (side, axis, node); NaN for one missing."""
         keys = self._keys(self.indices)
         order = np.argsort(keys)
         wanted = keys + np.outer([-1, 1], self._keys(self._unit))[..., None]

@@ -19,12 +19,13 @@ from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.search import (
     LEAST_EFFORT,
     effort_for,
+    exhaust_maxima,
     find_maxima,
     guessed_widths,
     trial_coordinates,
     trial_values,
 )
-from closedform.engine.outer.signals import Signals
+from closedform.engine.outer.signals import FEW_NUMBERS, Signals
 from closedform.errors import NoClosedForm
 
 # The signals are plain functions, so a coarse grid of about this many values brackets them.
@@ -100,7 +101,7 @@ class Partition:
         self.boxes = self._boxes(self._cuts(lines, jumps), jumps)
 
     def _lines(self, extra: np.ndarray | None = None) -> Lines:
-        """Scan lines through the main peaks, through two points beside the top, and through `extra`."""
+        """Scan lines through the main peaks, two points beside the top, and `extra`."""
         axes = self.integrand.axes
         u = [peak.location for peak in self._maxima[:_MAX_PEAKS]]
         if not u:
@@ -131,7 +132,7 @@ class Partition:
         return int(np.clip(affordable, _SAMPLE, _MOST_BREAKPOINTS))
 
     def _hidden_places(self, lines: Lines) -> np.ndarray:
-        """List points that the graph announces, but that the peaks and their lines may have missed."""
+        """List points that the graph announces, which the peaks and their lines may have missed."""
         axes = self.integrand.axes
         places = [np.zeros((0, len(axes)))]
         if len(axes) > 1:
@@ -154,7 +155,7 @@ class Partition:
             apart = distance > _SAME_PLACE * (1 + np.abs(places))
             nearest = distance.min(axis=1, initial=np.inf, where=apart)
             widths[:, column] = np.minimum(widths[:, column], nearest)
-        return climb(self.integrand, u, widths)
+        return climb(self.integrand, u, widths, by_height=self.integrand.maximised)
 
     def _measure(self, lines: Lines) -> Features:
         """Set `narrow` and `undefined`, and return the jumps."""
@@ -212,7 +213,8 @@ class Partition:
         x, width = np.concatenate(starts), np.concatenate(widths)
         if not any(map(len, cuts)):
             announced = _climb_inside(whole, x[len(known) :], width[len(known) :])
-            return [Box(whole, distinct(self._maxima + announced))]
+            maxima = distinct(self._maxima + announced)
+            return [Box(whole, exhaust_maxima(whole, self._trials, self._effort, maxima))]
         ranges = [
             [replace(axis, low=a, high=b) for a, b in pairwise([axis.low, *own, axis.high])]
             for axis, own in zip(whole.axes, cuts, strict=True)
@@ -230,7 +232,7 @@ class Partition:
             nearest = np.clip(x[0], low + margin, high - margin)
             announced = _climb_inside(part, np.vstack([nearest, x]), np.vstack([margin, width]))
             if maxima := find_maxima(part, trials, effort, announced):
-                boxes.append(Box(part, maxima))
+                boxes.append(Box(part, exhaust_maxima(part, trials, effort, maxima)))
             else:
                 self.empty.append(part.axes)
         return boxes
@@ -248,7 +250,7 @@ def _climb_inside(integrand: Integrand, x: np.ndarray, widths: np.ndarray) -> li
                 widths[:, column] / np.exp(axis.log_slope(u[:, column])), 1
             )
     best = np.argsort(-heights(integrand, u) - np.log(widths).sum(axis=1))[:_MAX_STARTS]
-    return climb(integrand, u[best], widths[best])
+    return climb(integrand, u[best], widths[best], by_height=integrand.maximised)
 
 
 def _busy_groups(lines: Lines, features: Features) -> set[int]:
@@ -279,7 +281,7 @@ def _window_crossing(lines: Lines, signals: Signals) -> np.ndarray:
     peak. Only operations on a few numbers count, since those on data have a root for each datum.
     """
     found = lines.found
-    few = np.bincount(signals.group)[signals.group[found.column]] <= _MAX_STARTS
+    few = np.bincount(signals.group)[signals.group[found.column]] <= FEW_NUMBERS
     point, windows = lines.base[0].copy(), 0
     for column in range(len(point)):
         roots = np.unique(found.value[few & (found.line == column) & signals.jumps[found.column]])
@@ -291,7 +293,7 @@ def _window_crossing(lines: Lines, signals: Signals) -> np.ndarray:
 
 
 def _summits(lines: Lines, signals: Signals) -> np.ndarray:
-    """Follow the extrema of operations on a few numbers over all axes, as to a component's centre."""
+    """Follow extrema of operations on a few numbers over all axes, as to a component's centre."""
     axes, extrema = signals.integrand.axes, lines.extrema
     keys = np.stack([extrema.column, extrema.state, extrema.sign], axis=1)
     keys, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
@@ -299,7 +301,7 @@ def _summits(lines: Lines, signals: Signals) -> np.ndarray:
     summits = [np.zeros((0, len(axes)))]
     for number, (column, state, sign) in enumerate(keys.tolist()):
         along = set(lines.axis[extrema.line[which == number]].tolist())
-        crowded = np.count_nonzero(groups == groups[number]) > _MAX_STARTS
+        crowded = np.count_nonzero(groups == groups[number]) > FEW_NUMBERS
         if len(along) < 2 or crowded or len(summits) > _MAX_STARTS:
             continue
 

@@ -1,6 +1,6 @@
 """Searches the outer unknowns for the highest point, with the inner ones at their own mode.
 
-A search proves nothing about what it did not find. So where it fails, the reason begins "not found",
+A search proves nothing about what it did not find. Where it fails, the reason begins "not found",
 and only a closed form may call a density unbounded or an unknown not identified.
 """
 
@@ -18,7 +18,6 @@ from closedform.engine.outer.ascent import LocalMaximum, ascend, heights
 from closedform.engine.outer.axes import to_values
 from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.partition import Partition
-from closedform.engine.outer.search import model_numbers
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import NamedValues, align, total
 
@@ -41,6 +40,9 @@ _COMPARED = 200
 _NEAR_END, _AT_END = 8, 32
 # A log density that gains this much so near an end has no finite limit there.
 _STILL_RISING = 0.1
+# A singularity is looked for at this many of the graph's places, with a scale shrunk by these
+# factors: far below any other width in the model, yet above the rounding of a location.
+_SINGULAR_PLACES, _SHRINKING = 64, np.array([1e-7, 1e-9, 1e-11])
 
 
 @dataclass
@@ -54,7 +56,7 @@ class Optimum:
     reasons : dict
         For each unknown whose value is not an estimate, why.
     greatest : dict
-        If a list of values was cut off: each discrete unknown's greatest value among the best.
+        For each count whose list of values was cut off, its greatest value among the best.
     """
 
     values: NamedValues = field(default_factory=dict)
@@ -68,6 +70,8 @@ class Profile(Integrand):
     With `likelihood`, the priors of the `restricting` unknowns only say which values are allowed,
     and the others are ignored. The `ignored` unknowns are in the search, but need no estimate.
     """
+
+    maximised = True
 
     def __init__(
         self, plan: Plan, likelihood: bool, restricting: set[str], ignored: set[str]
@@ -127,7 +131,8 @@ class Profile(Integrand):
             raise NoClosedForm("the density is zero or undefined at every value that was tried")
         slack = (_SEARCH_SLACK if self.axes else LISTED_SLACK) + 1e-13 * abs(table.max())
         row, state = np.nonzero(table >= table.max() - slack)
-        greatest = {name: x.max(axis=0) for name, x in self.discrete_values(state).items()}
+        best_states = self.discrete_values(state)
+        greatest = {name: best_states[name].max(axis=0) for name in self.states.cut_off}
         best = np.argsort(-table[row, state])[:_COMPARED]
         inner, obstacles = self._inner_mode(self.points(x[row[best]], state[best]))
         values = self.points(reported[row[best]], state[best]) | inner
@@ -137,14 +142,14 @@ class Profile(Integrand):
             obstacles
         )
         first = {name: own[:1] for name, own in values.items()}
-        return Optimum(first, reasons, greatest if self.states.cut_off else {})
+        return Optimum(first, reasons, greatest)
 
     def _obstacles(self, obstacles: NamedValues) -> dict[str, str]:
         words = {FLAT: _SEEMS_TIED if self.axes else TIED, UNBOUNDED: NO_BOUND}
         return {name: words[own.max()] for name, own in obstacles.items() if own.any()}
 
     def _unbounded_in_some_state(self, x: np.ndarray, logs: np.ndarray) -> bool:
-        """Tell whether the inner density has no bound in any possible state, which proves it of all."""
+        """Tell whether the inner density is unbounded in some state, and so the whole density."""
         states = np.flatnonzero(logs > -np.inf) if self.plan.inner else np.zeros(0, dtype=int)
         for some in self.slices(len(states)):
             points = self.points(x.repeat(len(states[some]), axis=0), states[some])
@@ -168,33 +173,26 @@ class Profile(Integrand):
             if axis.site.name not in self.ignored:
                 _require_fall(box, best, column)
         x = np.array([to_values(own.axes, end.location) for own, end in ends])
-        self._require_no_singularity(x[0])
+        self._require_no_singularity(x[0], partition.announced)
         slack = 10 * _SEARCH_SLACK + 1e-12 * abs(best.height)
         confirmed = len(ends) > 1 and ends[1][1].height > best.height - slack
         if not confirmed or np.any(self.at_values(partition.announced) > best.height + slack):
             raise NoClosedForm("searches from different starts do not reach the same height")
         return x, np.array([_moved_to_ends(own, end) for own, end in ends])
 
-    def _require_no_singularity(self, best: np.ndarray) -> None:
-        """Refuse a density that grows as a scale shrinks, once a location sits on a datum.
+    def _require_no_singularity(self, best: np.ndarray, announced: np.ndarray) -> None:
+        """Refuse a density that grows as a power of a shrinking scale, with a location on a datum.
 
-        A mixture's does, and no slope leads there from its usual peak.
+        A mixture's does, and no slope leads there from its usual peak. The graph announces the
+        places where a location meets a datum.
         """
-        numbers = model_numbers(self.plan.description)
-        numbers = numbers[:: 1 + len(numbers) // 16]
-        moves = [np.tile(best, (len(numbers), 1)) for _ in self.axes]
-        for column, axis in enumerate(self.axes):
-            moves[column][:, column] = np.where(axis.contains(numbers), numbers, best[column])
-        x = np.concatenate(moves)
+        x = np.vstack([best, announced[:: 1 + len(announced) // _SINGULAR_PLACES]])
         for column, axis in enumerate(self.axes):
             if axis.low == 0:
-                logs = []
-                for scale in (1e-40, 1e-80):
-                    x_near = np.where(np.arange(len(best)) == column, scale, x)
-                    logs.append(self.at_values(x_near))
-                if np.any(
-                    np.isfinite(logs[0]) & (logs[1] > logs[0] + 1) & (np.abs(logs[0]) < 1e12)
-                ):
+                is_scale = np.arange(len(best)) == column
+                logs = [self.at_values(np.where(is_scale, size * best, x)) for size in _SHRINKING]
+                first, second = np.diff(logs, axis=0)
+                if np.any((second > _STILL_RISING) & (np.abs(second - first) < second / 10)):
                     raise NoClosedForm(
                         f"the density keeps rising as '{axis.site.name}' goes to zero"
                     )
@@ -242,7 +240,7 @@ def _require_fall(box: Integrand, best: LocalMaximum, column: int) -> None:
 
 
 def _moved_to_ends(box: Integrand, peak: LocalMaximum) -> np.ndarray:
-    """Give a peak's values, with each that is near an end and does as well nearer put at that end."""
+    """Give a peak's values, moving each to an end that it is near and does as well towards."""
     u = peak.location.copy()
     for column, axis in enumerate(box.axes):
         side = np.sign(u[column])

@@ -79,5 +79,5 @@ class OuterRule(ABC):
         """
 
     def excludes(self, values: NamedValues) -> np.ndarray:
-        """Tell which outer points the rule took to have density zero, so that the audit can object."""
+        """Tell which outer points the rule took to have density zero, for the audit to test."""
         return np.zeros(1, dtype=bool)

@@ -1,7 +1,7 @@
 """Looks for the peaks of a density in a few dimensions, however narrow or far away they are.
 
 This is a multistart search, so it finds the peaks that a slope leads to from some trial value.
-`features` adds those that only the model's graph announces.
+`partition` adds those that only the model's graph announces.
 """
 
 from itertools import combinations
@@ -25,6 +25,8 @@ _VALUES_PER_ARRAY = 40
 # With this many peaks there may be more, so random starts go on until some rounds in a row find
 # nothing new within so many nats of the top (e^-13 is 2e-6). After the last round it is refused.
 _MANY_PEAKS, _QUIET_ROUNDS, _NEW_PEAK_NATS, _MAX_ROUNDS = 3, 2, 13, 12
+# The axes through the best peak are swept again while that finds a better one, up to this often.
+_SWEEPS = 3
 # A mirror image of the best peak is climbed from if it is within this many nats of it.
 _IMAGE_NATS, _MAX_IMAGES = 40, 7
 
@@ -36,7 +38,7 @@ def effort_for(integrand: Integrand) -> int:
 
 
 def trial_values(axis: Axis, description: Description, count: int) -> np.ndarray:
-    """List about `count` values to try: at every scale, across the prior, at the model's numbers."""
+    """List about `count` values to try: at every scale, across the prior, and at the data."""
     powers = np.logspace(*_POWERS_OF_TEN, max(count // 8, np.ptp(_POWERS_OF_TEN) + 1))
     values = [powers, -powers, np.linspace(-10, 10, count // 8)]
     site = axis.site
@@ -51,7 +53,7 @@ def trial_values(axis: Axis, description: Description, count: int) -> np.ndarray
 
 
 def model_numbers(description: Description) -> np.ndarray:
-    """List, in order, a sample of the model's data and constants, and the middle of each array."""
+    """List, in order, a sample of the model's data and constants, and each array's middle."""
     numbers = [np.zeros(1)]
     for array in description.constants.values():
         if isinstance(array, np.ndarray) and len(x := array[np.isfinite(array)].astype(float)):
@@ -73,26 +75,34 @@ def find_maxima(
     """Add to the `known` peaks those found from each axis's trial values, the heaviest first.
 
     It climbs from random combinations of the values, then from the local maxima along each axis
-    through the best peak. If that shows many peaks, it goes on from new random starts.
+    through the best peak.
     """
-    trials = [
-        trial_coordinates(axis, own, effort // 8)
-        for axis, own in zip(integrand.axes, values, strict=True)
-    ]
-    rng = np.random.default_rng(0)
+    trials = _trials(integrand, values, effort)
     if len(trials) == 1:
-        maxima = distinct(known + _along_axes(integrand, trials, known, effort // 16))
-    else:
-        found = _from_random_starts(integrand, trials, effort, max(effort // 64, 4), rng)
-        maxima = distinct(known + found)
-        for _ in range(3 if maxima else 0):
-            best = maxima[0].log_mass
-            maxima = distinct(maxima + _along_axes(integrand, trials, maxima, effort // 16))
-            if maxima[0].log_mass < best + 1:
-                break
+        return distinct(known + _along_axes(integrand, trials, known, effort // 16))
+    rng = np.random.default_rng(0)
+    found = _from_random_starts(integrand, trials, effort, max(effort // 64, 4), rng)
+    maxima = distinct(known + found)
+    for _ in range(_SWEEPS if maxima else 0):
+        best = maxima[0].log_mass
+        maxima = distinct(maxima + _along_axes(integrand, trials, maxima, effort // 16))
+        if maxima[0].log_mass < best + 1:
+            break
+    return maxima
+
+
+def _trials(integrand: Integrand, values: list[np.ndarray], effort: int) -> list[np.ndarray]:
+    pairs = zip(integrand.axes, values, strict=True)
+    return [trial_coordinates(axis, own, effort // 8) for axis, own in pairs]
+
+
+def exhaust_maxima(
+    integrand: Integrand, values: list[np.ndarray], effort: int, maxima: list[LocalMaximum]
+) -> list[LocalMaximum]:
+    """Where many peaks are known, go on from random starts until no new one turns up, or refuse."""
     if len(maxima) < _MANY_PEAKS:
         return maxima
-    quiet = 0
+    trials, rng, quiet = _trials(integrand, values, effort), np.random.default_rng(1), 0
     for _ in range(_MAX_ROUNDS):
         found = _from_random_starts(integrand, trials, 16 * effort, effort // 8, rng)
         heavy = [peak for peak in found if peak.log_mass > maxima[0].log_mass - _NEW_PEAK_NATS]
@@ -126,7 +136,7 @@ def _from_random_starts(
     last = max(len(ranked) // 3, 1)
     ranks = np.maximum(np.geomspace(1, last, climbs).astype(int) - 1, np.arange(climbs))
     starts = tried[ranked[np.unique(np.minimum(ranks, last - 1))]]
-    return climb(integrand, starts, guessed_widths(starts))
+    return climb(integrand, starts, guessed_widths(starts), by_height=integrand.maximised)
 
 
 def guessed_widths(starts: np.ndarray) -> np.ndarray:
@@ -160,7 +170,7 @@ def _along_axes(
     for peak in known:
         new &= ~peak.covers(starts)
     chosen = np.flatnonzero(new)[np.argsort(-values[new])[:climbs]]
-    return climb(integrand, starts[chosen], widths[chosen])
+    return climb(integrand, starts[chosen], widths[chosen], by_height=integrand.maximised)
 
 
 def _is_local_maximum(values: np.ndarray) -> np.ndarray:

@@ -21,6 +21,8 @@ from closedform.graph.operations import scalar_name
 
 # Signals are kept between these sizes, so that their signs and their differences can be trusted.
 TINY, _HUGE = 1e-200, 1e200
+# An operation on more numbers than this is taken to work on data, with a root for every datum.
+FEW_NUMBERS = 8
 
 
 class SignalKind(IntEnum):
@@ -61,6 +63,9 @@ def _signals_of(node: Apply, inputs: list[Any], result: Any) -> Iterator[tuple[S
         yield SignalKind.COMPARISON, first
     elif name in _ROUNDING_OFFSETS:
         yield SignalKind.ROUNDING, first + _ROUNDING_OFFSETS[name]
+    elif name in ("Sin", "Cos", "Tan") and first[0].size <= FEW_NUMBERS:
+        # Between whole quarter turns these only rise or only fall, so no root of theirs can hide.
+        yield SignalKind.ROUNDING, first / (np.pi / 2)
     elif name in ("IntDiv", "Mod"):
         yield SignalKind.ROUNDING, first / inputs[1]
     elif name in ("Abs", "Sqr", "Pow"):

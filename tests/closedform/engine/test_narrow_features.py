@@ -249,3 +249,34 @@ def test_the_density_at_an_end_is_its_limit(shape, limit):
     with pm.Model():
         pm.Potential("factor", -pm.Gamma("x", shape, 1))
         assert cf.exact()["x"].pdf([-1, 0]) == approx([0, limit])
+
+
+def test_a_switchpoint_in_continuous_time():
+    counts = np.random.default_rng(0).poisson(np.where(np.arange(40) < 15, 3, 1))
+    with pm.Model():
+        early = np.arange(40) < pm.Uniform("x", 0, 40)
+        rate = pt.switch(early, pm.Exponential("a", 1), pm.Exponential("b", 1))
+        pm.Poisson("y", rate, observed=counts)
+        x = cf.exact()["x"]
+
+    def log_marginal(y):
+        return special.gammaln(1 + y.sum()) - (1 + y.sum()) * np.log(1 + len(y))
+
+    days = special.softmax([sum(map(log_marginal, np.split(counts, [k]))) for k in range(1, 41)])
+    assert x.mean() == approx(days @ (np.arange(40) + 0.5), abs=1e-4)
+
+
+def test_a_window_on_every_crest_of_a_wave():
+    with pm.Model():
+        pm.Potential("factor", 10.0 * (pt.sin(3 * pm.Uniform("x", 0, 100)) > 1 - 1e-8))
+        posterior = cf.exact()
+    share = 48 * 2 * np.arccos(1 - 1e-8) / 300
+    assert posterior.log_evidence == approx(np.log1p(share * np.expm1(10)), abs=1e-5)
+
+
+@pytest.mark.parametrize(("weight", "mu", "sigma"), [(1e-12, 0, 1e8), (1e-17, 1e10, 1)])
+def test_a_rare_component_that_only_the_variance_feels(weight, mu, sigma):
+    with pm.Model():
+        x = pm.NormalMixture("x", [1 - weight, weight], [0, mu], [1, sigma])
+        pm.Potential("factor", 0 * x)
+        assert cf.exact()["x"].var() == approx(1 + weight * (mu**2 + sigma**2), rel=1e-4)
