@@ -18,6 +18,7 @@ from closedform.engine.outer.features import Features, Gauge, candidates, centre
 from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.search import (
     LEAST_EFFORT,
+    MANY_PEAKS,
     effort_for,
     exhaust_maxima,
     find_maxima,
@@ -94,6 +95,11 @@ class Partition:
                 f"no value of {integrand.names} was found under which the data can occur",
                 "Check the data against the model.",
             )
+        # Every jump can look like a peak, so where there are jumps this is left to the boxes.
+        many = len(self._maxima) >= MANY_PEAKS
+        if many and not len(Gauge(integrand, self._maxima, lines).jumps()[0]):
+            self._maxima = exhaust_maxima(integrand, self._trials, self._effort, self._maxima)
+            lines = self._lines(hidden if len(axes) > 1 else None)
         self.top = self._maxima[0]
         jumps = self._measure(lines)
         self.announced = candidates(lines)[0]
@@ -214,7 +220,9 @@ class Partition:
         if not any(map(len, cuts)):
             announced = _climb_inside(whole, x[len(known) :], width[len(known) :])
             maxima = distinct(self._maxima + announced)
-            return [Box(whole, exhaust_maxima(whole, self._trials, self._effort, maxima))]
+            if len(jumps):
+                maxima = exhaust_maxima(whole, self._trials, self._effort, maxima)
+            return [Box(whole, maxima)]
         ranges = [
             [replace(axis, low=a, high=b) for a, b in pairwise([axis.low, *own, axis.high])]
             for axis, own in zip(whole.axes, cuts, strict=True)

@@ -24,7 +24,7 @@ _POWERS_OF_TEN, _COORDINATE_REACH = (-9, 12), 12
 _VALUES_PER_ARRAY = 40
 # With this many peaks there may be more, so random starts go on until some rounds in a row find
 # nothing new within so many nats of the top (e^-13 is 2e-6). After the last round it is refused.
-_MANY_PEAKS, _QUIET_ROUNDS, _NEW_PEAK_NATS, _MAX_ROUNDS = 3, 2, 13, 12
+MANY_PEAKS, _QUIET_ROUNDS, _NEW_PEAK_NATS, _MAX_ROUNDS = 3, 2, 13, 12
 # The axes through the best peak are swept again while that finds a better one, up to this often.
 _SWEEPS = 3
 # A mirror image of the best peak is climbed from if it is within this many nats of it.
@@ -38,7 +38,7 @@ def effort_for(integrand: Integrand) -> int:
 
 
 def trial_values(axis: Axis, description: Description, count: int) -> np.ndarray:
-    """List about `count` values to try: at every scale, across the prior, and at the data."""
+    """List about `count` values to try: at all scales, across the prior, at the data."""
     powers = np.logspace(*_POWERS_OF_TEN, max(count // 8, np.ptp(_POWERS_OF_TEN) + 1))
     values = [powers, -powers, np.linspace(-10, 10, count // 8)]
     site = axis.site
@@ -100,7 +100,7 @@ def exhaust_maxima(
     integrand: Integrand, values: list[np.ndarray], effort: int, maxima: list[LocalMaximum]
 ) -> list[LocalMaximum]:
     """Where many peaks are known, go on from random starts until no new one turns up, or refuse."""
-    if len(maxima) < _MANY_PEAKS:
+    if len(maxima) < MANY_PEAKS:
         return maxima
     trials, rng, quiet = _trials(integrand, values, effort), np.random.default_rng(1), 0
     for _ in range(_MAX_ROUNDS):
