@@ -26,7 +26,7 @@ from closedform.engine.outer.search import (
     trial_coordinates,
     trial_values,
 )
-from closedform.engine.outer.signals import FEW_NUMBERS, Signals
+from closedform.engine.outer.signals import Signals
 from closedform.errors import NoClosedForm
 
 # The signals are plain functions, so a coarse grid of about this many values brackets them.
@@ -44,6 +44,8 @@ _LARGE_EFFECT = 1e-2
 _UNDEFINED_EFFECT = 1e-5
 # Lines go through this many peaks, and climbs start from this many of the graph's own places.
 _MAX_PEAKS, _MAX_STARTS = 3, 8
+# An operation on more numbers than this is taken to work on data, with a root for every datum.
+_FEW_NUMBERS = 8
 # A place that moves by less than this share of itself is put down to rounding.
 _SAME_PLACE = 1e-13
 
@@ -289,7 +291,7 @@ def _window_crossing(lines: Lines, signals: Signals) -> np.ndarray:
     peak. Only operations on a few numbers count, since those on data have a root for each datum.
     """
     found = lines.found
-    few = np.bincount(signals.group)[signals.group[found.column]] <= FEW_NUMBERS
+    few = np.bincount(signals.group)[signals.group[found.column]] <= _FEW_NUMBERS
     point, windows = lines.base[0].copy(), 0
     for column in range(len(point)):
         roots = np.unique(found.value[few & (found.line == column) & signals.jumps[found.column]])
@@ -309,7 +311,7 @@ def _summits(lines: Lines, signals: Signals) -> np.ndarray:
     summits = [np.zeros((0, len(axes)))]
     for number, (column, state, sign) in enumerate(keys.tolist()):
         along = set(lines.axis[extrema.line[which == number]].tolist())
-        crowded = np.count_nonzero(groups == groups[number]) > FEW_NUMBERS
+        crowded = np.count_nonzero(groups == groups[number]) > _FEW_NUMBERS
         if len(along) < 2 or crowded or len(summits) > _MAX_STARTS:
             continue
 

@@ -8,12 +8,13 @@ arguments signals, and record them while the density is evaluated.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.traversal import ancestors
 
 from closedform.engine.outer.integrand import Integrand
 from closedform.graph.evaluation import Evaluator
@@ -21,8 +22,6 @@ from closedform.graph.operations import scalar_name
 
 # Signals are kept between these sizes, so that their signs and their differences can be trusted.
 TINY, _HUGE = 1e-200, 1e200
-# An operation on more numbers than this is taken to work on data, with a root for every datum.
-FEW_NUMBERS = 8
 
 
 class SignalKind(IntEnum):
@@ -33,6 +32,9 @@ class SignalKind(IntEnum):
     TURNING = 2  # It may have a kink or a peak where the signal changes sign.
     EXPONENT = 3  # It may have a peak at an extremum, or a steep step at a change of sign.
 
+
+# Each signal with its kind, and the operation that it comes from (None for a state's density).
+type Record = list[tuple[Apply | None, SignalKind, np.ndarray]]
 
 # By PyTensor's name for the operation. Equality is both of the last two comparisons.
 _COMPARISONS = {
@@ -50,6 +52,7 @@ _ROUNDING_OFFSETS = {
     "RoundHalfToEven": 0.5,
     "RoundHalfAwayFromZero": 0.5,
 }
+_WAVES = {"Sin", "Cos", "Tan"}
 _EXPONENTIAL = {"Exp", "Exp2", "Expm1", "Softplus", "Sigmoid", "Tanh", "Erf", "Erfc", "ArcTan"}
 
 
@@ -63,7 +66,7 @@ def _signals_of(node: Apply, inputs: list[Any], result: Any) -> Iterator[tuple[S
         yield SignalKind.COMPARISON, first
     elif name in _ROUNDING_OFFSETS:
         yield SignalKind.ROUNDING, first + _ROUNDING_OFFSETS[name]
-    elif name in ("Sin", "Cos", "Tan") and first[0].size <= FEW_NUMBERS:
+    elif name in _WAVES:
         # Between whole quarter turns these only rise or only fall, so no root of theirs can hide.
         yield SignalKind.ROUNDING, first / (np.pi / 2)
     elif name in ("IntDiv", "Mod"):
@@ -81,6 +84,11 @@ def _signals_of(node: Apply, inputs: list[Any], result: Any) -> Iterator[tuple[S
                 yield SignalKind.ROUNDING, output + 0.5
 
 
+def _applying(names: Container[str], roots: list[Variable]) -> list[Variable]:
+    """List the roots' ancestors that are the result of one of these operations."""
+    return [x for x in ancestors(roots) if x.owner and scalar_name(x.owner.op) in names]
+
+
 def _is_rounded(variable: Variable) -> bool:
     return variable.owner is not None and scalar_name(variable.owner.op) in _ROUNDING_OFFSETS
 
@@ -94,7 +102,7 @@ def _margin(holds: np.ndarray, difference: np.ndarray) -> np.ndarray:
 class _Recorder(Evaluator):
     """An evaluator that notes each signal which varies from point to point."""
 
-    def __init__(self, *arguments: Any, record: list[tuple[Apply, SignalKind, np.ndarray]]) -> None:
+    def __init__(self, *arguments: Any, record: Record) -> None:
         super().__init__(*arguments)
         self.record = record
 
@@ -134,6 +142,9 @@ class Signals:
             site.name: np.full((1, *site.shape), 0 if site.discrete else np.nan)
             for site in plan.inner
         }
+        # A wave that is only fitted to data has peaks, which the search finds, but no windows.
+        parameters = [x for site in self._sites for x in site.parameters]
+        self._skipped = set() if _applying(_WAVES, _applying(_COMPARISONS, parameters)) else _WAVES
         recorded = self._record(integrand.two_points())
         widths = [signal.shape[1] for signal in recorded.values()]
         self._widths = dict(zip(recorded, widths, strict=True))
@@ -143,7 +154,8 @@ class Signals:
 
     def _record(self, points: dict[str, np.ndarray]) -> dict[tuple, np.ndarray]:
         """Give the signals by their operation, their kind, and how often both came up before."""
-        description, record = self.integrand.plan.description, []  # type: ignore[var-annotated]
+        description = self.integrand.plan.description
+        record: Record = []
         values = points | self._inner
         recorder = _Recorder(description.names, description.constants, values, record=record)
         for site in self._sites:
@@ -153,8 +165,9 @@ class Signals:
         seen: Counter = Counter()
         signals = {}
         for node, kind, signal in record:
-            signals[node, kind, seen[node, kind]] = signal
-            seen[node, kind] += 1
+            if node is None or scalar_name(node.op) not in self._skipped:
+                signals[node, kind, seen[node, kind]] = signal
+                seen[node, kind] += 1
         return signals
 
     def table(self, x: np.ndarray, state: np.ndarray) -> np.ndarray:
