@@ -29,21 +29,25 @@ type Builder = Callable[[], pm.Model]
 
 
 def built(write: Callable[[np.random.Generator, int], object], size: int) -> pm.Model:
+    """Make a model by writing its variables, with seeded data of this size."""
     with pm.Model() as model:
         write(np.random.default_rng(size), size)
     return model
 
 
 def flips(rng: np.random.Generator, size: int) -> None:
+    """A coin's bias from single flips."""
     pm.Bernoulli("y", pm.Beta("p", 2, 2), observed=rng.random(size) < 0.3)
 
 
 def counts(rng: np.random.Generator, size: int) -> None:
+    """A Poisson rate from counts with exposures."""
     exposure = rng.uniform(1, 2, size)
     pm.Poisson("y", pm.Gamma("rate", 2, 1) * exposure, observed=rng.poisson(3 * exposure))
 
 
 def regression(rng: np.random.Generator, size: int, conjugate: bool = True) -> None:
+    """A straight line, with a conjugate prior on the noise or a HalfCauchy."""
     x = rng.normal(size=size)
     sd = pm.math.sqrt(pm.InverseGamma("variance", 2, 2)) if conjugate else pm.HalfCauchy("sd", 2)
     beta = pm.Normal("beta", 0, 10 * sd if conjugate else 10, shape=2)
@@ -51,6 +55,7 @@ def regression(rng: np.random.Generator, size: int, conjugate: bool = True) -> N
 
 
 def mixture(rng: np.random.Generator, size: int) -> None:
+    """Two Normal clusters with conjugate priors."""
     tau = pm.Gamma("tau", 2, 2, shape=2)
     mu = pm.Normal("mu", 0, tau=tau / 10, shape=2)
     data = rng.normal(rng.choice([-2, 2], size))
@@ -58,23 +63,27 @@ def mixture(rng: np.random.Generator, size: int) -> None:
 
 
 def dose_response(rng: np.random.Generator, size: int) -> None:
+    """A logistic regression on one predictor."""
     dose = rng.normal(size=size)
     odds = pm.Normal("a", 0, 5) + pm.Normal("b", 0, 5) * dose
     pm.Bernoulli("y", logit_p=odds, observed=rng.logistic(size=size) < 2 * dose)
 
 
 def hierarchy(rng: np.random.Generator, size: int) -> None:
+    """A rate for each group, from a shared Beta distribution."""
     mean, weight = pm.Beta("mean", 1, 1), pm.Pareto("weight", 1.5, 1)
     p = pm.Beta("p", mean * weight, (1 - mean) * weight, shape=size)
     pm.Binomial("y", 20, p, observed=rng.binomial(20, rng.beta(2, 12, size)))
 
 
 def outliers(rng: np.random.Generator, size: int) -> None:
+    """A Student t with all three parameters unknown."""
     nu, mu, sd = pm.Gamma("nu", 2, 0.1), pm.Normal("mu", 0, 10), pm.HalfNormal("sd", 10)
     pm.StudentT("y", nu, mu=mu, sigma=sd, observed=rng.standard_t(3, size))
 
 
 def process(rng: np.random.Generator, size: int) -> None:
+    """A Gaussian process with unknown height, length scale and noise."""
     x = rng.uniform(0, 10, size)
     kernel = pm.HalfNormal("height", 2) ** 2 * pm.gp.cov.ExpQuad(1, pm.Gamma("length", 2, 1))
     pm.gp.Marginal(cov_func=kernel).marginal_likelihood(
@@ -112,20 +121,24 @@ ROWS: list[tuple[str, int, Builder]] = [
 
 
 def solve(model: pm.Model) -> object:
+    """Solve the model, up to each unknown's mean and sd."""
     posterior = cf.exact(model)
     return [(posterior[name].mean(), posterior[name].std()) for name in posterior.variables]
 
 
 def summarise(model: pm.Model) -> object:
+    """Solve the model, up to its summary table."""
     posterior = cf.exact(model)
     return posterior.summary(posterior.variables)
 
 
 def sample(model: pm.Model, **options: int) -> object:
+    """Run PyMC's default sampler with four chains."""
     return pm.sample(model=model, chains=4, progressbar=False, random_seed=0, **options)
 
 
 def race(name: str, goal: int, build: Builder) -> list[str]:
+    """Time both sides on one model, and write its row of the table."""
     # A short run first puts the compiled code in PyTensor's disk cache.
     sample(build(), draws=2, tune=2)
     first = median_seconds(build, summarise, 1)
@@ -137,6 +150,7 @@ def race(name: str, goal: int, build: Builder) -> list[str]:
 
 
 def growth(name: str) -> list[str]:
+    """Write the row of our time and memory at two sizes of data."""
     cells = [name]
     for size in (10**5, 10**6):
         build = partial(built, LARGE[name], size)
@@ -150,6 +164,7 @@ def growth(name: str) -> list[str]:
 
 
 def main() -> None:
+    """Print the tables."""
     logging.getLogger("pymc").setLevel(logging.CRITICAL)
     warnings.simplefilter("ignore")
     words = " ".join(sys.argv[1:])

@@ -18,6 +18,7 @@ def median_seconds[T](prepare: Callable[[], T], work: Callable[[T], object], rep
 
 
 def milliseconds(seconds: float) -> str:
+    """Write a time to three digits, in milliseconds or else in seconds."""
     return f"{1000 * seconds:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 
 

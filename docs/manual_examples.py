@@ -34,6 +34,7 @@ def run(page: Path) -> subprocess.CompletedProcess[str]:
 
 
 def check_page(app: Any, name: str, source: list[str]) -> None:
+    """Run a page that Sphinx is reading, and warn if its examples fail."""
     from sphinx.util import logging
 
     page = Path(app.env.doc2path(name))
@@ -48,6 +49,7 @@ def pages_with_examples(app: Any, environment: Any, *changes: set[str]) -> list[
 
 
 def setup(app: Any) -> dict[str, bool]:
+    """Register the extension with Sphinx."""
     app.connect("source-read", check_page)
     app.connect("env-get-outdated", pages_with_examples)
     return {"parallel_read_safe": True}

@@ -77,7 +77,8 @@ def require_valid(description: Description, site: Site, values: NamedValues) -> 
         rows = arguments[-1]
         valid = (rows.min(axis=-1) >= 0) & (np.abs(rows.sum(axis=-1) - 1) <= 1.001e-5)
     else:
-        valid = arguments[name == "RandomWalk"] > 0
+        # The sd of a series, or else the weights of a Dirichlet or the degrees of a Wishart.
+        valid = arguments[name in ("RandomWalk", "AR")] > 0
     if evaluate.broken.any():
         raise InvalidModel(f"'{site.name}' has an index that can be out of range")
     if not np.all(valid):

@@ -8,6 +8,7 @@ from pymc.distributions.distribution import SymbolicRandomVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
@@ -198,6 +199,16 @@ class ShapeEvaluator(Evaluator):
     def inner(self, constants: dict[Variable, Any]) -> "ShapeEvaluator":
         """Another of these."""
         return ShapeEvaluator({}, constants, {})
+
+    def _compute(self, node: Apply, inputs: list[Any]) -> Any:
+        if not isinstance(node.op, Scan) or all(x is not None for x in inputs):
+            return super()._compute(node, inputs)
+        # A loop that draws cannot be run, but what it carries along keeps the shape it came in.
+        if node.op.info.n_nit_sot:
+            raise NoClosedForm("it is drawn inside a loop")
+        sources = node.op.get_oinp_iinp_iout_oout_mappings()["outer_inp_from_outer_out"]
+        carried = (inputs[sources[position]] for position in range(len(node.outputs)))
+        return [None if x is None else Blank(x.shape[1:]) for x in carried]
 
     def draw(self, node: Apply) -> list[Any]:
         """A blank with the shape of the draw, and None for the random generators."""

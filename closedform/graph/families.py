@@ -10,6 +10,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from pytensor.graph.basic import Variable
 from scipy import special, stats
 
@@ -312,10 +313,40 @@ RANDOM_WALK = Family(
     marginals=_walk_marginals,
 )
 
+
+def innovations(x: np.ndarray, lags: np.ndarray) -> np.ndarray:
+    """Take from each value of a series its earlier ones, weighted by `lags`, latest first."""
+    order = lags.shape[-1]
+    padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(order, 0)])
+    earlier = sliding_window_view(padded, order, axis=-1)[..., :-1, ::-1]
+    return x - (lags * earlier).sum(axis=-1)
+
+
+def _sample_autoregression(
+    rng: np.random.Generator, shape: Any, mean: Any, sd: Any, lags: Any
+) -> np.ndarray:
+    x = rng.normal(mean, sd, shape)
+    for t in range(shape[-1]):
+        earlier = x[..., max(t - lags.shape[-1], 0) : t][..., ::-1]
+        x[..., t] += (lags[..., t, : earlier.shape[-1]] * earlier).sum(axis=-1)
+    return x
+
+
+# A series whose values are Normal about a mean plus weighted earlier values, as in `pm.AR`.
+AUTOREGRESSION = Family(
+    "AR",
+    core=(1, 1, 2, 1),
+    density=lambda x, mean, sd, lags: (
+        BY_NAME["Normal"].log_density(innovations(x, lags), mean, sd).sum(axis=-1)
+    ),
+    sampler=_sample_autoregression,
+)
+
 # For these two the only parameter is the log density itself, as an expression.
 OTHER = Family("other", density=lambda value, log_density: log_density)
 POTENTIAL = Family("Potential", density=lambda value, log_density: log_density)
 
 
 def _row_named(name: str) -> Family:
-    return next(x for x in (*BY_NAME.values(), RANDOM_WALK, OTHER, POTENTIAL) if x.name == name)
+    rows = (*BY_NAME.values(), RANDOM_WALK, AUTOREGRESSION, OTHER, POTENTIAL)
+    return next(row for row in rows if row.name == name)

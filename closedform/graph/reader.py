@@ -14,6 +14,7 @@ from pytensor.tensor.random.type import RandomType
 from closedform.errors import InvalidModel, NoClosedForm
 from closedform.graph.description import Description, Site, parents_first
 from closedform.graph.families import (
+    AUTOREGRESSION,
     BY_NAME,
     OTHER,
     POTENTIAL,
@@ -123,6 +124,8 @@ def _sites(variable: Variable, description: Description, max_labelings: int) -> 
         return [_with_gaps(site, description)]
     if kind == "RandomWalkRV" and (walk := _random_walk(site)):
         return [walk]
+    if kind == "AutoRegressiveRV" and site.free and (series := _autoregression(site)):
+        return [series]
     if kind == "MixtureRV":
         site.mixture = _mixture(site, description)
         if site.mixture and max_labelings and (pair := _labelled(site, description, max_labelings)):
@@ -177,6 +180,28 @@ def _random_walk(site: Site) -> Site | None:
         for a, b in zip(start, step, strict=True)
     ]
     return replace(site, family=RANDOM_WALK, parameters=parameters)
+
+
+def _autoregression(site: Site) -> Site | None:
+    """A hidden `pm.AR`, by the mean, the sd and the weights of earlier values at each time."""
+    assert site.variable is not None
+    node = site.variable.owner
+    rho, sigma, first = node.inputs[:3]
+    family, start = family_of(first)
+    if family is not BY_NAME["Normal"]:
+        return None
+    *batch, length = site.shape
+    order = node.op.ar_order
+    constant = rho[..., :1] if node.op.constant_term else pt.zeros(1)
+    mean, sd = (
+        pt.concatenate(
+            [pt.broadcast_to(a, (*batch, order)), pt.broadcast_to(b, (*batch, length - order))], -1
+        )
+        for a, b in zip(start, (constant, sigma[..., None]), strict=True)
+    )
+    # The first values come from the initial distribution alone.
+    lags = rho[..., None, -order:] * (np.arange(length) >= order)[:, None]
+    return replace(site, family=AUTOREGRESSION, parameters=[mean, sd, lags])
 
 
 def _mixture(site: Site, description: Description) -> list[Site]:

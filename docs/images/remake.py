@@ -13,12 +13,14 @@ BUILT = HERE.parent / "lessons"
 
 
 def save_small(picture: Image.Image, name: str) -> None:
+    """Save a picture with 256 colours, which keeps the repository small."""
     picture.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
         HERE / name, optimize=True
     )
 
 
 def montage() -> Image.Image:
+    """Lay out one figure from each lesson."""
     figure, axes = plt.subplots(6, 4, figsize=(12, 10.5), dpi=110, layout="constrained")
     for axis in axes.flat:
         axis.set_axis_off()

@@ -30,6 +30,7 @@ careful: dict[str, cf.Comparison] = {}
 
 
 def try_both(name: str, model: pm.Model, **options: dict) -> None:
+    """Sample a model with plain PyMC, and judge those draws."""
     silent = {"quiet": True, "compute_convergence_checks": False}
     draws = pm.sample(model=model, chains=4, cores=1, random_seed=1, **silent, **options)
     plain[name] = cf.compare(model, draws, random_seed=1)

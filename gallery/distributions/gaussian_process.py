@@ -47,6 +47,7 @@ grid = np.linspace(-1, 11, 121)
 
 
 def fit(length_scale: float) -> cf.Posterior:
+    """Solve the process with this length scale."""
     settings = {"length_scale": length_scale, "amplitude": 1, "noise": 0.15, "mean": 0}
     return cf.exact(gaussian_process(x, y, x_new=grid, **settings))
 

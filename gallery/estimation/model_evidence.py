@@ -25,6 +25,7 @@ from models.known_coin import known_coin
 
 
 def rivals(heads: int, flips: int) -> dict:
+    """Make the two models of a coin for these data."""
     return {"fair": known_coin(heads, flips), "unknown bias": beta_binomial(heads, flips, a=1, b=1)}
 
 

@@ -28,6 +28,7 @@ from models.gaussian_channel import gaussian_channel
 
 
 def information(ones: float, flips: tuple[float, float]) -> float:
+    """Give the bits that one use of the channel carries."""
     return cf.mutual_information(binary_channel(ones=ones, flips=flips), "sent", "received")
 
 

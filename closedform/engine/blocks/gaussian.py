@@ -29,14 +29,15 @@ from closedform.engine.blocks.base import (
     varies,
 )
 from closedform.engine.blocks.conjugate import ConjugateBlock
+from closedform.engine.blocks.gaussian_steps import update_formulas
 from closedform.engine.blocks.least_squares import Residuals, design_matrix
 from closedform.engine.blocks.wishart import WishartBlock
 from closedform.engine.marginals.base import Marginal
-from closedform.engine.notation import MAX_LISTED, Formula, Step, equation, number, results
+from closedform.engine.notation import MAX_LISTED, Step, results
 from closedform.graph import algebra
 from closedform.graph.algebra import NamedValues, flatten, gather, join, scatter, total
 from closedform.graph.description import Description, Site
-from closedform.graph.families import LOG_TWO_PI
+from closedform.graph.families import LOG_TWO_PI, innovations
 from closedform.graph.forms import Form, shared_factor
 from closedform.graph.labels import listing
 from closedform.graph.law import Law, WeightedLaws
@@ -48,12 +49,10 @@ from closedform.graph.symbolic import NotConjugate
 _PERFECT_FIT = 1e-14
 # Columns that are dependent to within this share leave a direction that rounding would decide.
 _COLLINEAR = 1e-11
-# The worked steps show matrices up to this size, if their condition number leaves six digits.
-_MAX_SHOWN, _MAX_CONDITION = 4, 1e7
 
 
 class _Noise(NamedTuple):
-    """How a family adds noise: by a covariance matrix or an sd, to its values or to their steps."""
+    """How a family adds noise: by a covariance matrix or an sd, and whether step by step."""
 
     matrix: bool
     steps: bool
@@ -63,6 +62,7 @@ _FAMILIES = {
     "Normal": _Noise(matrix=False, steps=False),
     "MvNormal": _Noise(matrix=True, steps=False),
     "RandomWalk": _Noise(matrix=False, steps=True),
+    "AR": _Noise(matrix=False, steps=True),
 }
 
 
@@ -135,7 +135,7 @@ class GaussianBlock(Block):
 
     def _read(self, site: Site) -> tuple[Form, np.ndarray, np.ndarray]:
         """Return a site's mean, its sd or covariance at g = 1, and the place of each g."""
-        mean, spread = site.arguments(self.context.evaluate)
+        mean, spread, *_ = site.arguments(self.context.evaluate)
         mean, matrix = self._affine(mean), _FAMILIES[site.family.name].matrix
         if not isinstance(spread, Form):
             return mean, spread.astype(float), np.full((1,) * (spread.ndim - matrix), self.known)
@@ -149,6 +149,14 @@ class GaussianBlock(Block):
         statistics.require_rates(spread, index, -power, site)
         return mean, factor, np.where(power == 0, self.known, index)[..., None]
 
+    def _lags(self, site: Site) -> np.ndarray:
+        """Return the weights that a series gives its earlier values; a random walk's is 1."""
+        for lags in site.arguments(self.context.evaluate)[2:]:
+            if isinstance(lags, Form):
+                raise blame([lags], f"multiplies the earlier values of '{site.name}'")
+            return lags
+        return np.ones((1,) * (len(site.shape) + 2))
+
     @override
     def add_prior(self, site: Site) -> None:
         places, size = self.layout.places(site.name), site.size
@@ -160,8 +168,7 @@ class GaussianBlock(Block):
         if noise.steps or mean.coefficient.any():
             links = design_matrix(mean, site.shape).reshape(-1, size, self.size)
             if noise.steps:
-                later = np.flatnonzero(np.arange(size) % site.shape[-1])
-                links[:, later, places.start + later - 1] += 1
+                links = links + _series_links(self._lags(site), site.shape, places, self.size)
         if noise.matrix:
             side = site.shape[-1]
             root = flatten(algebra.square_root(spread), (*site.shape, side))
@@ -176,7 +183,8 @@ class GaussianBlock(Block):
     def add_likelihood(self, site: Site, power: float) -> None:
         noise, (mean, spread, scale) = _FAMILIES[site.family.name], self._read(site)
         y = site.value(self.context.evaluate)
-        target = (np.diff(y, prepend=0) if noise.steps else y) - mean.offset
+        y = innovations(y, self._lags(site)) if noise.steps else y
+        target = y - mean.offset
         shape = np.broadcast_shapes(
             target.shape[1:], scale.shape[1:], spread.shape[1 : -1 if noise.matrix else None]
         )
@@ -364,7 +372,7 @@ class GaussianBlock(Block):
     def predictive(self, site: Site) -> WeightedLaws:
         noise = _FAMILIES[site.family.name]
         if noise.steps:
-            how = f"drives the random walk '{site.name}'"
+            how = f"drives the series '{site.name}'"
             raise blame(site.arguments(self.context.evaluate), how)
         mean, spread, scale = self._read(site)
         variance = np.maximum(algebra.diagonal(spread), 0) if noise.matrix else spread**2
@@ -428,32 +436,20 @@ class GaussianBlock(Block):
             f"{given}{listing(self.sites, MAX_LISTED)} and the data are jointly Gaussian. "
             "Precisions add, and the posterior mean weights the prior mean and the data by their "
             "precisions:",
-            *self._formulas(),
+            *update_formulas(
+                self._prior_mean[0], self._prior_root[0], self._flat, self._residuals, self._mean[0]
+            ),
             f"Averaged over {scales}, a Normal becomes a Student t:" if scales else "So:",
             *results(self.sites, marginals),
         ]
 
-    def _formulas(self) -> list[Step]:
-        """Write the update with its numbers if they are few, and else in symbols."""
-        root = self._prior_root[0]
-        if self.size > _MAX_SHOWN or not np.linalg.cond(root) < _MAX_CONDITION:
-            text = (
-                "precision = prior precision + X' noise^-1 X;  "
-                "mean = prior mean + precision^-1 X' noise^-1 (y - X prior mean)"
-            )
-            latex = (
-                r"\Lambda = \Lambda_0 + X^\top N^{-1} X, \quad "
-                r"m = m_0 + \Lambda^{-1} X^\top N^{-1} (y - X m_0)"
-            )
-            return [Formula(text, latex)]
-        whitened = algebra.inverse(root) * ~self._flat[:, None]
-        prior = whitened.T @ whitened
-        data = sum((x.design[0].T @ x.design[0] for x in self._residuals), np.zeros(prior.shape))
-        pull = sum((x.design[0].T @ x.target[0] for x in self._residuals), np.zeros(self.size))
-        precisions = (number(x.squeeze()) for x in (prior, data, prior + data))
-        means = (number(x.squeeze()) for x in (prior @ self._prior_mean[0], pull, self._mean[0]))
-        mean = "({} + {}) = {}".format(*means)
-        return [
-            equation("precision", r"\Lambda", "{} + {} = {}".format(*precisions)),
-            Formula(f"mean = precision^-1 {mean}", rf"m = \Lambda^{{-1}} {mean}"),
-        ]
+
+def _series_links(lags: np.ndarray, shape: tuple[int, ...], places: slice, size: int) -> np.ndarray:
+    """Write the weights of a series' earlier values as rows of a matrix that multiplies z."""
+    lags = np.broadcast_to(lags, (len(lags), *shape, lags.shape[-1]))
+    lags = lags.reshape(len(lags), -1, lags.shape[-1])
+    links = np.zeros((*lags.shape[:2], size))
+    for lag in range(lags.shape[-1]):
+        later = np.flatnonzero(np.arange(lags.shape[1]) % shape[-1] > lag)
+        links[:, later, places.start + later - lag - 1] = lags[:, later, lag]
+    return links

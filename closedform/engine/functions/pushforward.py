@@ -32,6 +32,8 @@ TOLERANCE = 2e-3
 _OUTERMOST_SHARE = 1e-6
 # Where a function is constant over more mass than this, its value there has no density.
 _ATOM = 1e-9
+# A spline cubes the distances between its knots, which must not overflow or underflow.
+_LARGEST = 1e100
 
 
 @dataclass
@@ -133,6 +135,9 @@ def _curve(joint: Joint, expression: Variable, element: int) -> tuple[_Curve, fl
     scores = np.where(below < above, special.ndtri(below), -special.ndtri(above))
     # Rounding can leave two neighbouring scores out of order, which a spline cannot take.
     rises = np.isfinite(scores) & (scores > np.fmax.accumulate(np.append(-np.inf, scores[:-1])))
+    rises &= (np.abs(levels) < _LARGEST) & (np.diff(levels, prepend=-np.inf) > 1 / _LARGEST)
+    if rises.sum() < 2:
+        raise NoClosedForm("this function's values are too extreme to tabulate")
     moments = _moments(grid, heights)
     if _has_pole(joint, expression, grid):
         moments[:] = np.nan

@@ -214,3 +214,11 @@ def test_a_long_chain_and_its_marginals_pickle():
         post = cf.exact()
     assert pickle.loads(pickle.dumps(post))["start"].mean() == pytest.approx(1)
     assert pickle.loads(pickle.dumps(post["start"])).cov() == pytest.approx(np.array([[0.5]]))
+
+
+def test_draws_with_a_heavy_tail_give_no_mean():
+    with pm.Model():
+        spread = pm.HalfCauchy("spread", 1, shape=5)
+        total = cf.exact()[spread.sum()]
+    assert total.source == "draws"
+    assert np.isnan(total.mean()) and np.isfinite(total.median())
