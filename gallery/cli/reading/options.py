@@ -3,16 +3,22 @@
 import argparse
 import codecs
 import re
+from typing import NoReturn
+
+from gallery.cli.errors import BadInput
 
 # "tabs" and "space" take a run of them as one, as in a table that was aligned by eye.
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "space": " ", "tabs": "\t"}
 
 
+def ask(doubt: str, *answers: str) -> NoReturn:
+    """Stop reading, and say what is unclear and which option gives each answer."""
+    raise BadInput(f"{doubt}. Give {', or '.join(answers)}")
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the options to the parser of ``fit``."""
-    add = parser.add_argument_group(
-        "reading FILE", "Needed only where a message asks."
-    ).add_argument
+    add = parser.add_argument_group("reading FILE", "Needed only if a message asks.").add_argument
     yes_or_no = argparse.BooleanOptionalAction
     add("--sheet", help="of a workbook (default: the first)")
     add("--encoding", type=_encoding, default="utf-8", help="of a text file (default: UTF-8)")
@@ -31,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(option, action="append", default=[], metavar=value, help=text)
     add("--decimal", choices=["point", "comma"], help="the decimal mark, where 1,234 is unclear")
     add("--dates", choices=["day-first", "month-first"], help="where 01/02/2024 is unclear")
+    add("--year", type=int, help="of dates that have none, such as 31.01")
     add("--similar-names", choices=["merge", "keep"], help="for names like Male and male")
 
 

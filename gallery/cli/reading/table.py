@@ -1,10 +1,12 @@
 """The columns that a fit asks for, with an account of every row that was left out."""
 
 import argparse
-from collections import defaultdict, deque
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +14,10 @@ import pandas as pd
 
 from gallery.cli.errors import BadInput
 from gallery.cli.reading import totals
-from gallery.cli.reading.cells import Column, is_number
-from gallery.cli.reading.header import Header, is_comment
-from gallery.cli.reading.sheets import Row, Sheet, key, tidy
+from gallery.cli.reading.cells import MISSING, PERHAPS_MISSING, Column, is_number
+from gallery.cli.reading.header import COMMENT_SIGNS, find_header
+from gallery.cli.reading.options import ask
+from gallery.cli.reading.sheets import Sheet, key, tidy
 
 
 @dataclass(frozen=True)
@@ -43,39 +46,30 @@ class DataFile:
         How many rows were read and used, why each of the others was left out, and any units.
     """
 
-    def __init__(
-        self, path: Path, requests: Sequence[Request], options: argparse.Namespace
-    ) -> None:
+    def __init__(self, path: Path, requests: list[Request], options: argparse.Namespace) -> None:
         self.options, self.sheet = options, Sheet(path, options)
-        self.header = header = Header(self.sheet, [request.text for request in requests])
+        self.header = header = find_header(self.sheet, [request.text for request in requests])
         places = {each: found for each in requests if (found := header.columns(each.text))}
         if not places:
-            raise header.refusal(
-                f"has no column {requests[0].text!r}"
-                if requests
-                else "needs its data columns named"
-            )
+            unknown = [f"has no column {request.text!r}" for request in requests]
+            raise header.refusal([*unknown, "needs its data columns named"][0])
         self._kept = set(options.keep_rows)
         self._left_out: dict[str, list[int]] = defaultdict(list)
-        wanted = {(place, each.kind) for each, found in places.items() for place in found}
-        cells = self._read_rows(sorted({place for place, _ in wanted}))
+        wanted = sorted({(place, each.kind) for each, found in places.items() for place in found})
+        cells, labels = self._read_rows(sorted({0, *(place for place, _ in wanted)}))
         frame = self._convert(cells, wanted)
-        if summaries := self._summary_rows(frame):
+        if summaries := self._summary_rows(frame, cells[0], labels):
             self._left_out["of totals, which --totals keep counts as data"] = summaries
             frame = self._convert(cells.drop(summaries), wanted)
         for each, found in places.items():
             for place in () if each.takes_gaps else found:
-                if (gaps := frame[place, each.kind].isna()).any():
-                    self._left_out[f"with no value for {header.names[place]}"] += list(
-                        frame.index[gaps]
-                    )
-                    frame = frame[~gaps]
-        self.values = {
-            each: frame[[(place, each.kind) for place in found]].set_axis(
-                [header.names[place] for place in found], axis=1
-            )
-            for each, found in places.items()
-        }
+                gaps = frame[place, each.kind].isna()
+                self._left_out[f"with no value for {header.names[place]}"] += [*frame.index[gaps]]
+                frame = frame[~gaps]
+        self.values = {}
+        for each, found in places.items():
+            chosen = frame[[(place, each.kind) for place in found]]
+            self.values[each] = chosen.set_axis([header.names[place] for place in found], axis=1)
         self.notes = self._account(frame)
         if frame.empty:
             raise BadInput(" ".join([f"{self.sheet.name} has no rows of data.", *self.notes[1:]]))
@@ -84,208 +78,172 @@ class DataFile:
         """Name a cell as the user's editor or spreadsheet numbers it."""
         return f"{self.sheet.name}, row {row}, column {column}"
 
-    def _read_rows(self, used: list[int]) -> pd.DataFrame:
-        """Return the used cells of the rows that may be data, and note what `totals` will need."""
-        names, skipped = self.header.names, set(self.options.skip_rows)
-        width, first_name = len(names), names[0]
-        self._ask(
-            "may be more of the header",
-            [
-                row
-                for row in self.header.further_rows()
-                if not self._repeats_header(dict(self.header.sample)[row])
-            ],
-        )
-        numbers: list[int] = []
-        columns: list[list[str]] = [[] for _ in used]
-        blank: list[int] = []
-        self._hinted: dict[int, list[str]] = {}
-        self._last: deque[Row] = deque(maxlen=totals.FOOTER_ROWS)
-        rows = self.sheet.rows(self.header.separator, strict=True)
-        for number, row in rows:
-            if number <= self.header.row:
+    def _read_rows(self, used: list[int]) -> tuple[pd.DataFrame, dict[int, str]]:
+        """Return the used cells of the rows that may be data, and any labels such as "mean"."""
+        header, skipped = self.header, set(self.options.skip_rows)
+        width, pick, rows, labels, blank = len(header.names), itemgetter(*used), {}, {}, []
+        self._ask_about_more_header()
+        for number, row in self.sheet.rows(header.separator, strict=True):
+            if number <= header.row:
                 continue
-            line = "".join(row).strip().lower()
+            line = "\t".join(row).strip().lower()
             if not line:
                 blank.append(number)
                 continue
-            if number in skipped:
-                self._left_out["as asked"].append(number)
-                continue
-            if len(row) != width or line[0] in "#`" or row[0] == first_name:
-                if reason := self._why_not_data(number, row):
+            if (
+                number in skipped
+                or len(row) != width
+                or line[0] in "#`"
+                or row[0] == header.names[0]
+            ):
+                if reason := "as asked" if number in skipped else self._why_not_data(number, row):
                     self._left_out[reason].append(number)
                     continue
                 row = row + [""] * (width - len(row))
-            if totals.HINT.search(line):
-                self._hinted[number] = row
-            self._last.append((number, row))
-            numbers.append(number)
-            for column, place in zip(columns, used, strict=True):
-                column.append(row[place])
-        self._blank = [number for number in blank if numbers and number < numbers[-1]]
-        self._left_out["of empty cells"] = self._blank
-        return pd.DataFrame(
-            dict(zip(used, columns, strict=True)), np.array(numbers, dtype=int), dtype=object
-        )
+            if label := totals.LABEL.search(f"\t{line}\t"):
+                labels[number] = label[1]
+            rows[number] = pick(row)
+        last = max(rows, default=0)
+        self._left_out["of empty cells"] = [number for number in blank if number < last]
+        return pd.DataFrame([*rows.values()], pd.Index([*rows], int), used, object), labels
+
+    def _lacks_numbers(self, row: list[str]) -> bool:
+        """Tell whether a row cannot be data, as it has no number where most rows have one."""
+        sample = [cells for cells in self.header.sample.values() if cells != row]
+        numeric = [
+            cell
+            for place, cell in enumerate(row)
+            if 2 * sum(is_number("".join(each[place : place + 1])) for each in sample) > len(sample)
+        ]
+        return bool(numeric) and not any(map(is_number, numeric))
+
+    def _ask_about_more_header(self) -> None:
+        """Stop if the header may go on, with units or with the codes that survey tools write."""
+        rows, suspects = [], []
+        for number, row in [*self.header.sample.items()][:2]:
+            words = [cell for cell in row if key(cell) not in MISSING | PERHAPS_MISSING]
+            if any(map(is_number, row)) or row[: len(self.header.names)] == self.header.names:
+                break
+            rows.append(number)
+            is_code = all(cell.startswith('{"') for cell in row)
+            # Only a word above numbers counts here: an empty cell may be a gap in the data.
+            if is_code or self._lacks_numbers([cell if cell in words else "0" for cell in row]):
+                suspects = rows.copy()
+        self._ask("may be more of the header", suspects)
 
     def _why_not_data(self, number: int, row: list[str]) -> str | None:
         """Return why an unusual row is left out, or None if it is data. Stop if that is unclear."""
-        width = len(self.header.names)
+        names, row = self.header.names, [*map(tidy, row)]
         # In a text file the cells may have slipped sideways. In a workbook they cannot.
-        is_short = len(row) < width and bool(self.sheet.text)
-        is_long = any(map(tidy, row[width:])) and bool(self.sheet.text)
-        if number not in self._kept:
-            if is_comment(row) or (is_short and row[0].startswith("#")):
-                if not is_short and not is_long and any(map(is_number, row[1:])):
-                    self._ask("may be a comment", [number])
-                return "of comment"
-            if self._repeats_header(row):
-                return "with the header again"
-            if width > 1 and list(map(tidy, row)) == self.header.names:
-                self._ask("may be the header again", [number])
-            if is_short or is_long:
-                remedy = (
-                    "--row-names if each row starts with a name"
-                    if is_long
-                    else f"--keep-rows {number} if its last cells are empty"
-                )
-                raise BadInput(
-                    f"{self.sheet.name}, row {number} has {plural(len(row), 'cell')}, but the table "
-                    f"has {width}. Look for a lost separator or a decimal comma. Give --skip-rows "
-                    f"{number} if it is a note, {remedy}, or --separator if that was mistaken"
-                )
+        is_short = len(row) < len(names) and bool(self.sheet.lines)
+        is_long = any(row[len(names) :]) and bool(self.sheet.lines)
+        is_comment = row[0].startswith("#" if is_short else COMMENT_SIGNS)
+        if number in self._kept:
+            return None
+        if is_comment or row[: len(names)] == names:
+            if is_short or is_long or self._lacks_numbers(row):
+                return "of comment" if is_comment else "with the header again"
+            if is_comment or len(names) > 1:
+                self._ask(f"may be {'a comment' if is_comment else 'the header again'}", [number])
+        if is_short or is_long:
+            ask(
+                f"{self.sheet.name}, row {number} has {plural(len(row), 'cell')}, but the table "
+                f"has {len(names)}. Look for a lost separator or a decimal comma",
+                f"--skip-rows {number} if it is a note",
+                f"--keep-rows {number} if its last cells are empty"
+                if is_short
+                else "--row-names if each row starts with a name",
+                "--separator if that was mistaken",
+            )
         return None
-
-    def _repeats_header(self, row: list[str]) -> bool:
-        """Tell whether a row is the header's names where the other rows have numbers."""
-        names = self.header.names
-        return list(map(tidy, row[: len(names)])) == names and any(
-            is_number(cell) and not is_number(name)
-            for _, cells in self.header.sample
-            for cell, name in zip(cells, names, strict=False)
-        )
 
     def _ask(self, doubt: str, rows: list[int]) -> None:
         if rows := [row for row in rows if row not in self._kept]:
-            spans = _spans(rows)
-            raise BadInput(
-                f"{self.sheet.name}, {_at(rows)} {doubt}. Give --skip-rows {spans} to leave that "
-                f"out, or --keep-rows {spans} if it is data"
+            listed = ",".join(map(str, rows))
+            answers = (
+                f"--skip-rows {listed} to leave that out",
+                f"--keep-rows {listed} if it is data",
             )
+            ask(f"{self.sheet.name}, {_at(rows)} {doubt}", *answers)
 
-    def _convert(self, cells: pd.DataFrame, wanted: set[tuple[int, str]]) -> pd.DataFrame:
+    def _convert(self, cells: pd.DataFrame, wanted: list[tuple[int, str]]) -> pd.DataFrame:
         """Return a column of values for each (position, kind)."""
         header = self.header
         filled = {place for name in self.options.fill_down for place in header.columns(name)}
         decimal_commas = header.separator == "semicolon" or any(
-            "," in cell and is_number(cell) for _, row in header.sample for cell in row
+            "," in cell and is_number(cell) for row in header.sample.values() for cell in row
         )
         self.columns: dict[tuple[int, str], Column] = {}
-        converted = {}
-        for place, kind in sorted(wanted):
+        for place, kind in wanted:
             name, texts = header.names[place], cells[place]
             if place in filled:
-                texts = texts.where(texts.str.strip() != "").ffill().fillna("")
+                texts = texts.where(texts != "").ffill().fillna("")
             elif "" not in self.options.missing and (
                 place in self.sheet.merged or (kind == "labels" and _heads_groups(texts))
             ):
-                raise BadInput(
-                    f"{self.sheet.name}, column {name}: its empty cells may repeat the cell above. "
-                    f'Give --fill-down "{name}" if they do, or --missing "" if they are missing'
-                )
+                doubt = f"{self.sheet.name}, column {name}: an empty cell may repeat the one above"
+                ask(doubt, f'--fill-down "{name}" if it does', '--missing "" if it is missing')
+            where = partial(self.cell_name, column=name)
+            self.columns[place, kind] = Column(texts, self.options, where, decimal_commas)
+        return pd.DataFrame({at: getattr(column, at[1])() for at, column in self.columns.items()})
 
-            def where(position: int, name: str = name) -> str:
-                return self.cell_name(cells.index[position], name)
-
-            column = self.columns[place, kind] = Column(
-                texts.to_numpy(), self.options, where, decimal_commas
-            )
-            values = getattr(column, kind)()
-            converted[place, kind] = pd.Series(values, cells.index, dtype=values.dtype)
-        return pd.DataFrame(converted)
-
-    def _summary_rows(self, frame: pd.DataFrame) -> list[int]:
+    def _summary_rows(
+        self, frame: pd.DataFrame, firsts: pd.Series, labels: dict[int, str]
+    ) -> list[int]:
         """Return the rows of totals to leave out. Stop unless that was asked for, or is proved."""
         if self.options.totals == "keep" or frame.empty:
             return []
-        summed = [
-            each
-            for each, column in self.columns.items()
-            if each[1] != "labels" and not column.as_date
-        ]
-        numbers = (
-            frame[summed]
-            .apply(pd.to_numeric, errors="coerce")
-            .dropna(axis=1, how="all")
-            .astype(float)
-        )
-        named = {place for place, kind in self.columns if kind == "labels"}
-        labels = {}
-        for row, cells in sorted((self._hinted | dict(self._last)).items()):
-            # With no numbers in use, a word in an unused column cannot make a row a total.
-            for word in map(key, cells if numbers.shape[1] else [cells[place] for place in named]):
-                if totals.SUMMARY.fullmatch(word) or (
-                    row not in labels and totals.STATISTIC.fullmatch(word)
-                ):
-                    labels[row] = word
-        numbered = (
-            any(map(str.isdigit, self.header.sample[0][1][0])) if self.header.sample else False
-        )
+        named = [at for at in self.columns if at[1] == "labels"]
+        summed = [at for at, column in self.columns.items() if not (at in named or column.as_date)]
+        numbers = frame[summed].apply(pd.to_numeric, errors="coerce").dropna(axis=1, how="all")
+        numbers = numbers.astype(float)
+        names = {key(text) for at in named for text in self.columns[at].texts}
+        if numbers.empty:  # then a word in an unused column cannot make a row a total
+            labels = {row: label for row, label in labels.items() if label in names}
+        has_digit = re.compile(r"\d").search
         set_apart = [
             row
-            for row, cells in self._last
-            if row - 1 in self._blank
-            or row in labels
-            or not tidy(cells[0])
-            or (numbered and not any(map(str.isdigit, cells[0])))
-        ]
-        computed = [
-            row for row, place in self.sheet.formulas if any(place == each for each, _ in summed)
-        ]
+            for row, first in firsts.tail(totals.FOOTER_ROWS).items()
+            if row - 1 in self._left_out["of empty cells"] or row in labels
+            or not first or (has_digit(firsts.iloc[0]) and not has_digit(first))
+        ]  # fmt: skip
+        computed = {row for row, place in self.sheet.sums_up if place in dict(summed)}
         suspects = {*totals.by_label(numbers, labels), *totals.by_value(numbers, set_apart)}
-        suspects |= set(computed) & {row for row, _ in self._last}
+        suspects |= computed & set(frame.index[-totals.FOOTER_ROWS :])
         rows = [row for row in sorted(suspects - self._kept) if frame.loc[row].notna().any()]
         if not rows or self.options.totals == "drop":
             return rows
-        # Proof is a table that ends in rows which are headed "Total", unused, and do add up.
-        headed = [
-            row
-            for row in rows
-            if row in self._hinted and totals.TOTAL.fullmatch(key(self._hinted[row][0]))
-        ]
+        # Proof is a table that ends in sums which are headed "Total", in a column that is not used.
+        headed = [row for row in rows if re.fullmatch(f"{totals.TOTAL}:?", key(firsts[row]))]
+        ends_in_sum = rows[-1] == frame.index[-1] and numbers.iloc[-1].gt(numbers.drop(rows).max())
         if (
-            0 not in named
-            and rows[-1] == frame.index[-1]
-            and totals.adding_up(numbers, headed, means=False) == rows
+            (0, "labels") in named
+            or not np.any(ends_in_sum)
+            or totals.equal_to("sum", numbers, headed) != rows
         ):
-            return rows
-        raise BadInput(
-            f"{self.sheet.name}, {_at(rows)} may sum up other rows. Give --totals drop to leave "
-            "that out, or --totals keep if it is data; --skip-rows and --keep-rows take single rows"
-        )
+            answers = "--totals drop to leave that out", "--totals keep if it is data"
+            ask(f"{self.sheet.name}, {_at(rows)} may sum up other rows", *answers)
+        return rows
 
     def _account(self, frame: pd.DataFrame) -> list[str]:
+        header = self.header
         left_out = {reason: rows for reason, rows in self._left_out.items() if rows}
         total = len(frame) + sum(map(len, left_out.values()))
         used = f", and used {len(frame):,}" if left_out else ""
         notes = [f"Read {plural(total, 'row')} of {self.sheet.name}{used}."]
         for reason, rows in left_out.items():
             notes.append(f"Left out {plural(len(rows), 'row')} {reason} ({_at(rows)}).")
-        if not self.header.row:
+        if not header.row:
             notes.append("There is no header, so the columns are called 1, 2 and so on.")
-        if above := self.header.above:
+        if above := sum(row < header.row for row in header.top):
             notes.append(
-                f"The header is in row {self.header.row}; skipped {plural(len(above), 'row')} above it."
+                f"The header is in row {header.row}; skipped {plural(above, 'row')} above."
             )
         for (place, kind), column in self.columns.items():
-            name = self.header.names[place]
             if column.unit:
-                notes.append(f"Column {name} is in {column.unit}.")
+                notes.append(f"Column {header.names[place]} is in {column.unit}.")
             if gaps := frame[place, kind].isna().sum():
-                notes.append(
-                    f"Column {name} has {plural(gaps, 'missing value')}, in rows that are used."
-                )
+                notes.append(f"Column {header.names[place]} has {plural(gaps, 'missing value')}.")
         return notes + self.sheet.notes
 
 
@@ -295,15 +253,9 @@ def plural(count: int, noun: str) -> str:
 
 
 def _heads_groups(names: pd.Series) -> bool:
-    """Tell whether each name occurs once with empty cells below it, as a pivot table writes them."""
+    """Tell whether each name occurs once, with empty cells below it, as in a pivot table."""
     filled = names[names != ""]
     return len(names) - len(filled) > 1 and names.iloc[0] != "" and filled.is_unique
-
-
-def _spans(rows: Sequence[int]) -> str:
-    """Write rows' numbers as the options take them, such as 2,7-9."""
-    runs = [[row for _, row in run] for _, run in groupby(enumerate(rows), lambda x: x[1] - x[0])]
-    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def _at(rows: Sequence[int]) -> str:
