@@ -137,7 +137,7 @@ class DataFile:
         # In a text file the cells may have slipped sideways. In a workbook they cannot.
         is_short = len(row) < len(names) and bool(self.sheet.lines)
         is_long = any(row[len(names) :]) and bool(self.sheet.lines)
-        is_comment = row[0].startswith("#" if is_short else COMMENT_SIGNS)
+        is_comment = row[0].startswith(COMMENT_SIGNS) or (is_short and row[0].startswith("#"))
         if number in self._kept:
             return None
         if is_comment or row[: len(names)] == names:
@@ -204,9 +204,10 @@ class DataFile:
         set_apart = [
             row
             for row, first in firsts.tail(totals.FOOTER_ROWS).items()
-            if row - 1 in self._left_out["of empty cells"] or row in labels
-            or not first or (has_digit(firsts.iloc[0]) and not has_digit(first))
-        ]  # fmt: skip
+            if row - 1 in self._left_out["of empty cells"]
+            or not first
+            or (has_digit(firsts.iloc[0]) and not has_digit(first))
+        ]
         computed = {row for row, place in self.sheet.sums_up if place in dict(summed)}
         suspects = {*totals.by_label(numbers, labels), *totals.by_value(numbers, set_apart)}
         suspects |= computed & set(frame.index[-totals.FOOTER_ROWS :])

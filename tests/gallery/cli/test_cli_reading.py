@@ -246,7 +246,7 @@ UNCLEAR = {
         {"--decimal comma": [1200, 2300], "--decimal point": [1.2, 2.3]}),
     "days and months with no year": (
         "day;n\n30.01;9\n31.01;7\n01.02;1\n", "change-point --times day --counts n",
-        {"--dates day-first": [0, 1, 2], "--decimal point": [30.01, 31.01, 1.02]}),
+        {"--year 2024": [0, 1, 2], "--decimal point": [30.01, 31.01, 1.02]}),
     "dates in either order": (
         "day,n\n01/02/2024,5\n01/03/2024,1\n", "change-point --times day --counts n",
         {"--dates day-first": [0, 29], "--dates month-first": [0, 1]}),
@@ -255,8 +255,8 @@ UNCLEAR = {
         {"--header 3": ["red", "blue"], "--header 1": ["c", "red", "blue"]}),
     "three rows of header": (
         'Q1,c\nA car?,Colour\n"{""ImportId"":""1""}","{""ImportId"":""2""}"\nYes,red\nNo,blue\n',
-        NAMES, {"--skip-rows 2-3": ["red", "blue"],
-                "--keep-rows 2-3": ["Colour", '{"ImportId":"2"}', "red", "blue"]}),
+        NAMES, {"--skip-rows 2,3": ["red", "blue"],
+                "--keep-rows 2,3": ["Colour", '{"ImportId":"2"}', "red", "blue"]}),
     "a row of units": (
         "c,mass\ncolour,kg\nred,3\nblue,5\n", NAMES,
         {"--skip-rows 2": ["red", "blue"], "--keep-rows 2": ["colour", "red", "blue"]}),
@@ -290,7 +290,7 @@ def test_an_unclear_file_is_refused_with_an_option_for_each_answer(read, content
     with pytest.raises(BadInput) as question:
         read(content, line)
     for option, expected in answers.items():
-        assert option in str(question.value)
+        assert option.removesuffix(" 2024") in str(question.value)
         assert read(content, f"{line} {option}")[line.split()[1][2:]] == expected
 
 
@@ -382,7 +382,7 @@ def test_standard_input(command, monkeypatch):
         ("r\nTRUE\nTRUE\n", "beta-binomial --heads r --success yes", "--success must occur"),
         ("h\n12%\n0.15\n", MEAN, "row 3, column h: '0.15' has no % sign"),
         ("h\n1.5\n2,25\n", MEAN, "row 3, column h: --data must be a number"),
-        ("day;n\n31.12;9\n01.01;7\n", f"{CHANGE} --dates day-first", "add the year"),
+        ("day;n\n31.12;9\n01.01;7\n", f"{CHANGE} --year 2024", "add the year"),
         ("site,hours,faults\n", RATE, "no rows of data"),
         ("", RATE, "is empty"),
         (b"PK is no workbook", RATE, "cannot be read as an .xlsx workbook"),
