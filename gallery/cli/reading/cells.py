@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from gallery.cli.errors import BadInput
-from gallery.cli.reading.options import ask
+from gallery.cli.reading.options import DATE_ORDERS, ask
 from gallery.cli.reading.sheets import STORED_NUMBER, key, tidy
 
 # "None", "-" and "?" are in neither list: they are ordinary names of categories.
-MISSING = {"", "nan", "#n/a", "<na>"}
+MISSING = {"", "#n/a", "<na>"}
 # Among numbers these are missing values too. Among names, NA may be Namibia.
-PERHAPS_MISSING = {"na", "n/a", "null"}
+PERHAPS_MISSING = {"na", "nan", "n/a", "null"}
 # Each decimal mark, and the other one. That, a space or a ' may set off thousands.
 MARKS = {"point": (".", ","), "comma": (",", ".")}
 NUMBERS = {
@@ -31,10 +31,11 @@ TO_PYTHON = {
     name: str.maketrans(f"{mark}\N{MINUS SIGN}", ".-", f"{other} '%")
     for name, (mark, other) in MARKS.items()
 }
-# How dates are written, once the marks between their parts are all spaces.
-ORDERS = {"day-first": ["%d %m %Y", "%d %m %y"], "month-first": ["%m %d %Y", "%m %d %y"]}
-PLAIN_DATES = ["%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%b %Y"]
+# How else dates are written, once the marks between their parts are all spaces.
+NAMED_MONTHS = ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y"]
 CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+# A year of two digits that Python would put later than this is as likely a century earlier.
+LAST_SHORT_YEAR = 2049
 
 
 def is_number(text: str) -> bool:
@@ -91,16 +92,19 @@ class Column:
         """Return numbers as they are, and dates as the days since the earliest one."""
         options, texts, first = self.options, [*self.texts.values()], next(iter(self.texts), "")
         no_year = all(re.fullmatch(r"[0-3]\d[./][0-3]\d\.?", cell.strip()) for cell in self.texts)
+        no_marks = all(re.fullmatch(r"(19|20)\d{6}", text) for text in texts)
         if no_year and (options.year or not options.decimal):
             texts = [f"{text} {options.year or 2000}" for text in texts]  # 2000 has a 29 February
+        if no_marks and (options.dates or not options.decimal):
+            texts = [f"{text[:4]}-{text[4:6]}-{text[6:]}" for text in texts]
         if not texts or any(map(is_number, texts)) or not (ways := _dates(texts, options.dates)):
             return self.numbers()
-        dates = ways[0]
-        if no_year and not options.year:
-            answers = "--year with the year if so", "--decimal point if it is a number"
-            self._ask(first, "may be a date with no year", *answers)
-        if not dates.equals(ways[-1]):
-            self._ask(first, "may be a date in either order", *(f"--dates {x}" for x in ORDERS))
+        if (no_year and not options.year) or (no_marks and not options.dates):
+            answer = "--year with its year" if no_year else "--dates year-first"
+            self._ask(first, "may be a date", f"{answer} if so", "--decimal point for a number")
+        dates, *others = ways.values()
+        if not all(map(dates.equals, others)):
+            self._ask(first, "may be one of several dates", *(f"--dates {each}" for each in ways))
         if no_year and not dates.is_monotonic_increasing:
             self._stop(first, "has no year, and the dates are not in order: add the year to each")
         start, day = dates.min().normalize(), pd.Timedelta(days=1)
@@ -174,13 +178,19 @@ def _number(cell: str, text: str, mark: str) -> float | str:
     return float(text.translate(TO_PYTHON[mark])) if NUMBERS[mark].fullmatch(text) else text
 
 
-def _dates(texts: list[str], order: str | None) -> list[pd.DatetimeIndex]:
-    """Return the texts as dates, once for each way of writing them that fits all of them."""
-    styles = ["ISO8601"]
+def _dates(texts: list[str], order: str | None) -> dict[str, pd.DatetimeIndex]:
+    """Return the texts as dates, under each order of day, month and year that fits all of them."""
+    styles = {"ISO8601": "year-first"}
     if not all(re.match(r"\d{4}-\d\d", text) for text in texts):
         texts = [re.sub(r"[-./, ]+", " ", text) for text in texts]
-        days = [day for name in ORDERS if order in (None, name) for day in ORDERS[name]]
-        styles = [day + clock for day, clock in product(days + PLAIN_DATES, CLOCKS)]
-    styles = [x for x in styles if pd.notna(pd.to_datetime(texts[0], format=x, errors="coerce"))]
-    ways = [pd.to_datetime(texts, format=style, errors="coerce", utc=True) for style in styles]
-    return [dates for dates in ways if not dates.hasnans]
+        days = {day: name for name, day in DATE_ORDERS.items() if order in (None, name)}
+        days |= dict.fromkeys(NAMED_MONTHS, "")
+        days |= {day.replace("Y", "y"): name for day, name in days.items() if "%d" in day}
+        styles = {day + clock: days[day] for day, clock in product(days, CLOCKS)}
+    ways = {}
+    for style, name in styles.items():
+        if pd.notna(pd.to_datetime(texts[0], format=style, errors="coerce")):
+            dates = pd.to_datetime(texts, format=style, errors="coerce", utc=True)
+            if not dates.hasnans and not ("%y" in style and dates.year.max() > LAST_SHORT_YEAR):
+                ways[name] = dates
+    return ways

@@ -59,9 +59,8 @@ class Header:
         listing = ", ".join(filter(None, self.names))[:2000]
         advice = " With no header, give --header none and call them 1, 2 and so on."
         columns = f"(row {self.row}) are: {listing}.{advice}" if self.row else f"are: {listing}."
-        return BadInput(
-            f"{self.sheet.name} {fault}. Its columns {columns} " + "".join(self.sheet.notes)
-        )
+        message = f"{self.sheet.name} {fault}. Its columns {columns}"
+        return BadInput(" ".join([message, *self.sheet.notes]))
 
     def has_row_names(self) -> bool | None:
         """Tell whether each row starts with a name that has no header, or None if it may.
@@ -111,30 +110,27 @@ def find_header(sheet: Sheet, requests: Sequence[str]) -> Header:
 def _numbered(sheet: Sheet, tops: dict[str, Rows], requests: Sequence[str]) -> Header | None:
     """Return the header of a table that has none, or None if it has one."""
     options, pieces = sheet.options, set(",".join(requests).split(","))
-    firsts = {separator: min(_uncommented(top).items()) for separator, top in tops.items()}
-    cells = {separator: first[1] for separator, first in firsts.items()}
-    numeric = [each for each in tops if all(map(is_number, filter(None, cells[each])))]
-    splitting = [each for each in tops if cells[each][1:] and each != "space"]
-    separator = [*numeric, *splitting, *tops][0]
-    row, first = firsts[separator]
-    names = [str(place + 1) for place in range(len(first))]
-    if options.header or (options.header is None and not (numeric and all(map(is_number, pieces)))):
+    if options.header or (options.header is None and not all(map(is_number, pieces))):
         return None
-    are_years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in first)
-    if options.header is None and (pieces & set(first) or are_years):
-        if not pieces & set(names):
+    row = min(_uncommented(next(iter(tops.values()))))
+    firsts = {separator: top.get(row, [""]) for separator, top in tops.items()}
+    names = {each: [str(place + 1) for place in range(len(firsts[each]))] for each in tops}
+    numeric = [each for each in tops if all(map(is_number, filter(None, firsts[each])))]
+    splitting = [each for each in tops if firsts[each][1:] and each != "space"]
+    choices = numeric or splitting or list(tops)
+    separator = max(choices, key=lambda each: len(pieces & set(names[each])))
+    first, are_places = firsts[separator], pieces & set(names[separator])
+    if options.header is None:
+        are_years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in first)
+        if not any(map(is_number, first)) or not (are_places or (numeric and not are_years)):
             return None
-        doubt = f"{sheet.name}, row {row} holds only numbers"
-        ask(doubt, "--header none if they are data", f"--header {row} if they are names")
-    if (
-        separator == "tab"
-        and "comma" in numeric
-        and first != cells["comma"]
-        and not options.decimal
-    ):
+        if are_years or pieces & set(first) or not numeric:
+            doubt = f"{sheet.name}, row {row} has numbers in it"
+            ask(doubt, "--header none if they are data", f"--header {row} if they are names")
+    if separator == "tab" and "comma" in numeric and "," in first[0] and not options.decimal:
         doubt = f"{sheet.name}: {first[0]!r} may be one number or two"
         ask(doubt, "--separator tab for one", "--separator comma for two")
-    return Header(sheet, separator, tops[separator], 0, names)
+    return Header(sheet, separator, tops[separator], 0, names[separator])
 
 
 def _named(sheet: Sheet, tops: dict[str, Rows], requests: Sequence[str]) -> Header:

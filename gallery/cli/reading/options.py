@@ -9,6 +9,7 @@ from gallery.cli.errors import BadInput
 
 # "tabs" and "space" take a run of them as one, as in a table that was aligned by eye.
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "space": " ", "tabs": "\t"}
+DATE_ORDERS = {"day-first": "%d %m %Y", "month-first": "%m %d %Y", "year-first": "%Y %m %d"}
 
 
 def ask(doubt: str, *answers: str) -> NoReturn:
@@ -36,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ):
         add(option, action="append", default=[], metavar=value, help=text)
     add("--decimal", choices=["point", "comma"], help="the decimal mark, where 1,234 is unclear")
-    add("--dates", choices=["day-first", "month-first"], help="where 01/02/2024 is unclear")
+    add("--dates", choices=DATE_ORDERS, help="where 01/02/03 is unclear")
     add("--year", type=int, help="of dates that have none, such as 31.01")
     add("--similar-names", choices=["merge", "keep"], help="for names like Male and male")
 

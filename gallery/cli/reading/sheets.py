@@ -58,19 +58,23 @@ class Sheet:
         self.sums_up: set[tuple[int, int]] = set()
         suffix = path.suffix.lower()
         if suffix in (".xls", ".ods", ".numbers"):
-            raise BadInput(f"{path} is in a format that cannot be read: save it as .xlsx or CSV")
+            raise BadInput(
+                f"{self.name} is in a format that cannot be read: save it as .xlsx or CSV"
+            )
         opener: Any = gzip.open if suffix == ".gz" else open
         try:
             with nullcontext(sys.stdin.buffer) if str(path) == "-" else opener(path, "rb") as file:
                 content = file.read(MAX_BYTES + 1)
         except DAMAGE as error:
-            raise BadInput(f"{path} cannot be unpacked: {error}") from None
+            raise BadInput(f"{self.name} cannot be unpacked: {error}") from None
         self._limit(len(content), MAX_BYTES, "bytes")
         if suffix in (".xlsx", ".xlsm"):
             try:
                 self._read_workbook(content)
             except (*DAMAGE, SyntaxError, KeyError, ValueError) as error:
-                raise BadInput(f"{path} cannot be read as an .xlsx workbook: {error}") from None
+                raise BadInput(
+                    f"{self.name} cannot be read as an .xlsx workbook: {error}"
+                ) from None
             return
         self._limit(max(content.count(b"\n"), content.count(b"\r")) - 1, MAX_ROWS, "rows")
         encoding = webencodings.Encoding(options.encoding.name, options.encoding)

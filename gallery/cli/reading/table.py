@@ -15,7 +15,7 @@ import pandas as pd
 from gallery.cli.errors import BadInput
 from gallery.cli.reading import totals
 from gallery.cli.reading.cells import MISSING, PERHAPS_MISSING, Column, is_number
-from gallery.cli.reading.header import COMMENT_SIGNS, find_header
+from gallery.cli.reading.header import COMMENT_SIGNS, TOP_ROWS, find_header
 from gallery.cli.reading.options import ask
 from gallery.cli.reading.sheets import Sheet, key, tidy
 
@@ -196,18 +196,13 @@ class DataFile:
         named = [at for at in self.columns if at[1] == "labels"]
         summed = [at for at, column in self.columns.items() if not (at in named or column.as_date)]
         numbers = frame[summed].apply(pd.to_numeric, errors="coerce").dropna(axis=1, how="all")
-        numbers = numbers.astype(float)
+        numbers = numbers.astype(float).replace([np.inf, -np.inf], np.nan)
         names = {key(text) for at in named for text in self.columns[at].texts}
         if numbers.empty:  # then a word in an unused column cannot make a row a total
             labels = {row: label for row, label in labels.items() if label in names}
-        has_digit = re.compile(r"\d").search
-        set_apart = [
-            row
-            for row, first in firsts.tail(totals.FOOTER_ROWS).items()
-            if row - 1 in self._left_out["of empty cells"]
-            or not first
-            or (has_digit(firsts.iloc[0]) and not has_digit(first))
-        ]
+        # A row stands apart below a blank one, or if its first cell is of a new sort.
+        sorts = firsts.tail(TOP_ROWS).map(lambda x: (x == "", any(map(str.isdigit, x))))
+        set_apart = {*sorts.drop_duplicates().index, *np.add(self._left_out["of empty cells"], 1)}
         computed = {row for row, place in self.sheet.sums_up if place in dict(summed)}
         suspects = {*totals.by_label(numbers, labels), *totals.by_value(numbers, set_apart)}
         suspects |= computed & set(frame.index[-totals.FOOTER_ROWS :])
@@ -215,7 +210,7 @@ class DataFile:
         if not rows or self.options.totals == "drop":
             return rows
         # Proof is a table that ends in sums which are headed "Total", in a column that is not used.
-        headed = [row for row in rows if re.fullmatch(f"{totals.TOTAL}:?", key(firsts[row]))]
+        headed = [row for row in rows if re.fullmatch(totals.TOTAL, key(firsts[row]))]
         ends_in_sum = rows[-1] == frame.index[-1] and numbers.iloc[-1].gt(numbers.drop(rows).max())
         if (
             (0, "labels") in named

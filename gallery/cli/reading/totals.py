@@ -7,12 +7,13 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-TOTAL = r"(?:[^\t]* )?(?:sub-?)?totals?"
-SUMMARY = rf"{TOTAL}\b[^\t]*|sum|mean|average|median|(?:over)?all"
-# These are also names, states and answers, so one of them alone says nothing.
-STATISTIC = (
-    r"n|count|avg|sd|sem?|std?\.? ?(?:dev\w*)?|standard \w+|var(?:iance)?|m(?:in|ax)(?:imum)?"
+TOTAL = r"(?:.* )?(?:sub-?)?totals?:?"
+SUMMARY = (
+    r"(?:[^\t]*[ -])?(?:(?:sub)?totals?|sum|mean|average|avg|median|std?\.? ?dev\w*|deviation)"
+    r"\b[^\t]*|(?:over)?all"
 )
+# These are also names, states and answers, so one of them alone says nothing.
+STATISTIC = r"n|count|sd|sem?|std|standard error|var(?:iance)?|m(?:in|ax)(?:imum)?"
 # Finds any of these as a whole cell, in a row whose cells stand between tabs.
 LABEL = re.compile(rf"\t *({SUMMARY}|{STATISTIC})[.: ]*\t")
 # A footer has at most a row for each of the usual statistics.
@@ -26,7 +27,7 @@ FEW_ROWS = 6
 def by_label(numbers: pd.DataFrame, labels: dict[int, str]) -> list[int]:
     """Return the rows that their labels make suspect.
 
-    At the end of the table a word that occurs once is enough. Elsewhere it may be a category, like
+    At an end of the table a word that occurs once is enough. Elsewhere it may be a category, like
     "average" in a rating, unless most rows with such a word do add up.
     """
     summaries = [row for row, label in labels.items() if re.fullmatch(SUMMARY, label)]
@@ -36,6 +37,8 @@ def by_label(numbers: pd.DataFrame, labels: dict[int, str]) -> list[int]:
     footer = last[max((i + 1 for i, row in enumerate(last) if row not in labels), default=0) :]
     once = {row for row in footer if times[labels[row]] == 1}
     is_footer = once & set(summaries) or (len(once) > 1 and not numbers.empty)
+    if summaries[:1] == [*numbers.index[:1]] and times[labels[summaries[0]]] == 1:
+        suspects = [summaries[0], *suspects]
     return suspects + footer if is_footer else suspects
 
 
@@ -58,23 +61,24 @@ def equal_to(statistic: str, numbers: pd.DataFrame, labelled: Collection[int]) -
 def by_value(numbers: pd.DataFrame, set_apart: Collection[int]) -> list[int]:
     """Return the last rows if they start with statistics of the rows above, and hardly by chance.
 
-    That is so for a sum in the last row, for a sum or a mean in a row that is `set_apart`, and for
-    a mean with the standard deviation below it.
+    That is so for a sum or a mean in a row that is `set_apart`, for a mean with the standard
+    deviation below it, and for a last row that is their sum, or their mean and none of them.
     """
     for start in range(max(len(numbers) - FOOTER_ROWS, 2), len(numbers)):
-        above, here = numbers.iloc[:start], numbers.iloc[start]
-        varies = ((above.fillna(0) != 0).sum() > 1) & (here != 0)
-        counts_up = (numbers.iloc[: start + 1].diff()[1:] == 1).all() if start == 2 else False
-        is_sum = _close(here, above.sum(), "sum") & varies & ~np.asarray(counts_up)
-        is_mean = _close(here, above.mean(), "mean") & varies
+        above, here = numbers.iloc[:start], numbers.iloc[start].replace(0, np.nan)
+        mean, sd = above.mean(), above.std()
+        is_sum, is_mean = _close(here, above.sum(), "sum"), _close(here, mean, "mean") & (sd > 0)
         if numbers.index[start] in set_apart:
             suspect = (is_sum | is_mean).any()
-        elif start == len(numbers) - 1:
-            suspect = is_sum.any() and (is_sum.all() or len(numbers) >= FEW_ROWS)
-        else:
+        elif start < len(numbers) - 1:
             below = numbers.iloc[start + 1]
-            is_sd = _close(below, above.std(), "std") | _close(below, above.sem(), "sem")
-            suspect = (is_mean & is_sd & (below != here) & (below != 0)).any()
+            is_sd = _close(below, sd, "std") | _close(below, above.sem(), "sem")
+            suspect = (is_mean & is_sd & (below != here)).any()
+        else:
+            is_new = ~above.eq(here).any() & (numbers.diff().max() != 1)  # not 1, 0, 1 or 1, 2, 3
+            is_mean &= (abs(here - mean) < ROUNDING * sd) & (here % 1 != 0) & (start > 2)
+            is_sum &= is_sum.all() or len(numbers) >= FEW_ROWS
+            suspect = (is_new & (is_sum | is_mean)).any()
         if suspect:
             return list(numbers.index[start:])
     return []
