@@ -11,9 +11,9 @@ How does the progress of diabetes over a year depend on body mass index? The dat
 # ----------------------------
 # .. math:: y_i \sim \mathcal N(\beta_0 + \beta_1 x_i,\; \sigma^2)
 #
-# The mean is linear in the coefficients. With Gaussian priors on them that scale with
-# :math:`\sigma`, and an inverse gamma prior on :math:`\sigma^2`, the posterior has a closed form.
-# The default priors are wide, so the posterior mean is close to least squares.
+# The mean is linear in the coefficients. We give no prior, and so get the reference prior, which is
+# flat in the coefficients and in :math:`\log\sigma`. The posterior then has a closed form: each
+# coefficient follows Student's t, centred on its least-squares value.
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -64,11 +64,17 @@ right.legend()
 # %%
 # Which predictors earn their place?
 # ----------------------------------
-# Another predictor never worsens the least-squares fit. The evidence charges for each one: blood
-# pressure is worth the price, and age on top of it is not.
+# Another predictor never worsens the least-squares fit. The evidence charges for each one, at a
+# price that the prior sets, so a flat prior has none. We take the conjugate prior: an inverse
+# gamma for :math:`\sigma^2`, and Gaussians of width :math:`10\sigma` for the intercept and
+# :math:`0.2\sigma` for each slope. Blood pressure is worth the price, and age on top of it is not.
 
-choices = (["bmi"], ["bmi", "bp"], ["bmi", "bp", "age"])
-candidates = {" + ".join(names): linear_regression(patients[names], progress) for names in choices}
+candidates = {}
+for names in (["bmi"], ["bmi", "bp"], ["bmi", "bp", "age"]):
+    widths = [10] + [0.2] * len(names)
+    candidates[" + ".join(names)] = linear_regression(
+        patients[names], progress, prior_mean=0, prior_scale=widths, shape=1, scale=2500
+    )
 ranking = cf.rank(candidates)
 print(ranking.to_string())
 plt.show()

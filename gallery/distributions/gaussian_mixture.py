@@ -76,7 +76,8 @@ for axis, (name, (weight, mean, covariance, share)) in zip(axes, fits.items(), s
 # each with a conjugate posterior. Now the sampler can be held against the truth.
 
 few = petals[::20, 0]
-tiny = {k: gaussian_mixture(few, components=k, concentration=4, component_sd=1) for k in (1, 2, 3)}
+prior = {"concentration": 4, "prior_mean": 4, "component_sd": 1, "kappa": 0.01}
+tiny = {k: gaussian_mixture(few, components=k, **prior) for k in (1, 2, 3)}
 check = cf.compare(tiny[2], random_seed=1, progressbar=False)
 print("Lengths:", few)
 print(check)

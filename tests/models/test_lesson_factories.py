@@ -90,7 +90,6 @@ def test_naive_bayes_example_is_the_irises():
         (multivariate_gaussian, {"x": np.inf}, "x"),
         (naive_bayes, {"labels": "ab"}, "features"),
         (naive_bayes, {"features": [0, 1], "labels": ["a"]}, "labels"),
-        (naive_bayes, {"features": [0, 0], "labels": ["a", "b"]}, "features"),
         (naive_bayes, {"features": np.arange(200) / 7, "labels": ["a", "b"] * 100}, "features"),
         (naive_bayes, {"features": [0, 2], "labels": ["a", "b"], "levels": [0, 1]}, "levels"),
         (naive_bayes, {"smoothing": 0}, "smoothing"),

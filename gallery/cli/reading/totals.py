@@ -27,18 +27,21 @@ FEW_ROWS = 6
 def by_label(numbers: pd.DataFrame, labels: dict[int, str]) -> list[int]:
     """Return the rows that their labels make suspect.
 
-    At an end of the table a word that occurs once is enough. Elsewhere it may be a category, like
-    "average" in a rating, unless most rows with such a word do add up.
+    A word that occurs once is enough at an end of the table, and "total" anywhere. Other words may
+    be categories, like "average" in a rating, unless most rows with such a word do add up.
     """
     summaries = [row for row, label in labels.items() if re.fullmatch(SUMMARY, label)]
     adding_up = {row for each in ("sum", "mean") for row in equal_to(each, numbers, summaries)}
-    suspects = summaries if 2 * len(adding_up) > len(summaries) else []
-    last, times = list(numbers.index[-FOOTER_ROWS:]), Counter(labels.values())
+    times, last = Counter(labels.values()), list(numbers.index[-FOOTER_ROWS:])
     footer = last[max((i + 1 for i, row in enumerate(last) if row not in labels), default=0) :]
-    once = {row for row in footer if times[labels[row]] == 1}
-    is_footer = once & set(summaries) or (len(once) > 1 and not numbers.empty)
-    if summaries[:1] == [*numbers.index[:1]] and times[labels[summaries[0]]] == 1:
-        suspects = [summaries[0], *suspects]
+    once = {row for row, label in labels.items() if times[label] == 1 or "subtotal" in label}
+    suspects = [
+        row
+        for row in summaries
+        if 2 * len(adding_up) > len(summaries)
+        or (row in once and (row in (numbers.index[0], *footer) or "total" in labels[row]))
+    ]
+    is_footer = set(suspects) & set(footer) or (len(once & set(footer)) > 1 and not numbers.empty)
     return suspects + footer if is_footer else suspects
 
 

@@ -49,8 +49,10 @@ def test_an_sd_that_does_not_exist_is_null(command):
     ("line", "expected"),
     [
         ("poisson-rate --counts 2,3 --exposure 100", "rate ~ Gamma(shape=1, rate=4)"),
-        ("gaussian-mean --data -1,3", "variance ~ InverseGamma(shape=1, scale=8)"),
-        ("gaussian-mean --data -1,3", "mu ~ Normal(mu=1, sigma=sqrt(variance) / 0.1)"),
+        ("gaussian-mean --data -1,3 --shape 2", "variance ~ InverseGamma(shape=2, scale=16)"),
+        ("gaussian-mean --data -1,3", "mu ~ Flat()"),
+        ("gaussian-mean --data -1,3", "none, because the reference prior is improper; give --"),
+        ("poisson-rate --counts 2", "none, because the prior was taken from the data; give --rate"),
         ("gaussian-process", "with length_scale = 1, amplitude = 1, noise = 0.1, mean = 0"),
         ("coin-choice --flips HT --coins 1/2,1 --prior 1/4,3/4", "Categorical([0.25, 0.75])"),
         ("eight-schools --centred", "theta ~ Normal(mu=mu, sigma=tau)"),

@@ -24,6 +24,7 @@ HEIGHTS = [1.7, 1.9, 1.4]
 NAMES = "dirichlet-multinomial --categories c"
 TALLY = f"{NAMES} --weights n"
 CHANGE = "change-point --counts n --times day"
+DAYS = "change-point --times day --counts n"
 
 
 def workbook(*rows, merged=(), results=None):
@@ -96,7 +97,6 @@ SAME = {
     "exponents": CLEAN.replace("10,0", "1E1,0.0"),
     "numbered names": CLEAN.replace("north", "#1"),
     "a site called Max": CLEAN.replace("east", "Max"),
-    "a site called Total": CLEAN.replace("south", "Total"),
     "repeated header": CLEAN.replace("east", "site,hours,faults\neast"),
     "totals that add up": CLEAN + "Total,12.75,11\n",
     "subtotals that add up": CLEAN.replace("east", "Inland total,12.5,4\neast")
@@ -117,7 +117,13 @@ FORM = (
 # Name: the file, the options, and the values of the first of them.
 PLAIN = {
     "a value equals the header": (
-        "heads\nheads\ntails\nheads\n", "beta-binomial --heads heads", ["heads", "tails", "heads"]),
+        "heads\nheads\ntails\n", "beta-binomial --heads heads", ["heads", "tails"]),
+    "two columns with no header": ("3,10\n4,12\n", "beta-binomial --heads 1 --flips 2", [3, 4]),
+    "names with spaces": ("c\nNew York\nLos Angeles\n", NAMES, ["New York", "Los Angeles"]),
+    "Excel's hint of the separator": ("sep=;\na;h\nx;1,7\ny;1,9\nz;1,4\n", MEAN, HEIGHTS),
+    "thousands apostrophes": ("h\n1'200\n3'400.5\n", MEAN, [1200, 3400.5]),
+    "a change of the clocks": (
+        "day,n\n2024-03-30T01:00+01:00,1\n2024-03-31T14:00+02:00,5\n", DAYS, [0, 1.5]),
     "a value equals the header beside an index": (
         ",heads\n0,heads\n1,tails\n", "beta-binomial --heads heads", ["heads", "tails"]),
     "total in another column": (
@@ -129,7 +135,8 @@ PLAIN = {
         ["Poor", "Fair", "Average", "Good", "Excellent"]),
     "codes": ("c\n1.1\n1.10\n1.2\n", NAMES, ["1.1", "1.10", "1.2"]),
     "postcodes": ("c\n02134\n10001\n02134", NAMES, ["02134", "10001", "02134"]),
-    "accents stored in two ways": ("c\nNone\ncaf\u00e9\n cafe\u0301\n", NAMES, ["None", *["café"] * 2]),
+    "accents stored in two ways": (
+        "c\nNone\ncaf\u00e9\n cafe\u0301\n", NAMES, ["None", *["café"] * 2]),
     "hashtags": ("c\n#bayes\n#stats\n", NAMES, ["#bayes", "#stats"]),
     "R's row names and an empty column": (
         '"h"\t"w"\n"1"\t1.7\t\n"2"\t1.9\t\n"3"\t1.4\t\n', MEAN, HEIGHTS),
@@ -141,11 +148,13 @@ PLAIN = {
     "savetxt with no header": ("6e1 1.7\n8e1 1.9\n4e1 1.4\n", "gaussian-mean --data 2", HEIGHTS),
     "a lone column of decimal commas": ("h\n1,7\n1,9\n1,4\n", MEAN, HEIGHTS),
     "three decimals": ("h\n1.234\n2.500\n", MEAN, [1.234, 2.5]),
-    "thousands commas": ('a,h\nx,"1,200.50"\ny,"2,300.25"\nz,900.10\n', MEAN, [1200.5, 2300.25, 900.1]),
+    "thousands commas": (
+        'a,h\nx,"1,200.50"\ny,"2,300.25"\nz,900.10\n', MEAN, [1200.5, 2300.25, 900.1]),
     "thousands spaces": ("a;h\nx;1\u00a0200,5\ny;\u22129,5\n", MEAN, [1200.5, -9.5]),
     "percentages": ("a,h\nx,12%\ny,15.5%\nz,9 %\n", MEAN, [12, 15.5, 9]),
     "truth values": ("a,h\n1,TRUE\n2,FALSE\n3,true\n", MEAN, [1, 0, 1]),
-    "columns called by years": ("site,2020,2021\na,3,1\nb,4,5", "poisson-rate --counts 2021", [1, 5]),
+    "columns called by years": (
+        "site,2020,2021\na,3,1\nb,4,5", "poisson-rate --counts 2021", [1, 5]),
     "rows that count up": ("hours,faults\n1,1\n2,2\n3,3\n", RATE, [1, 2, 3]),
     "one column adds up by chance": ("hours,faults\n4,2\n1,3\n7,5\n", RATE, [2, 3, 5]),
     "a name with commas, in a list": (
@@ -163,12 +172,13 @@ PLAIN = {
                  merged=["A2:A4", "A5:A6"]), TALLY, ["oak", "oak", "oak", "ash", "ash"]),
     "a workbook's dates": (
         workbook(["day", "n"], [datetime(2024, 3, 1), 5], [datetime(2024, 2, 28, 12), 1]),
-        "change-point --times day --counts n", [2, 0.5]),
+        DAYS, [2, 0.5]),
     "dates that only one order fits": (
-        "day,n\n31/01/2024,5\n2/02/2024,1\n", "change-point --times day --counts n", [0, 2]),
+        "day,n\n31/01/2024,5\n2/02/2024,1\n", DAYS, [0, 2]),
     "months by name": (
-        'day,n\n"Jan 31, 2024",5\n"Feb 2, 2024",1\n', "change-point --times day --counts n", [0, 2]),
-    "years stay numbers": ("day,n\n1851,5\n1852,1\n", "change-point --times day --counts n", [1851, 1852]),
+        'day,n\n"Jan 31, 2024",5\n"Feb 2, 2024",1\n', DAYS, [0, 2]),
+    "years stay numbers": (
+        "day,n\n1851,5\n1852,1\n", DAYS, [1851, 1852]),
 }  # fmt: skip
 
 
@@ -219,7 +229,8 @@ UNCLEAR = {
     "a sum with no label": (
         CLEAN + ",12.75,11\n", RATE, {"--totals drop": [4, 0, 7], "--totals keep": [4, 0, 7, 11]}),
     "a total that does not add up": (
-        CLEAN + "Total,50,20\n", RATE, {"--totals drop": [4, 0, 7], "--totals keep": [4, 0, 7, 20]}),
+        CLEAN + "Total,50,20\n", RATE,
+        {"--totals drop": [4, 0, 7], "--totals keep": [4, 0, 7, 20]}),
     "a total on top": (
         CLEAN.replace("north", "Total,12.75,11\nnorth"), RATE,
         {"--totals drop": [4, 0, 7], "--totals keep": [11, 4, 0, 7]}),
@@ -245,10 +256,10 @@ UNCLEAR = {
         "a\th\n0,5\t1.200\n0,7\t2.300\n", MEAN,
         {"--decimal comma": [1200, 2300], "--decimal point": [1.2, 2.3]}),
     "days and months with no year": (
-        "day;n\n30.01;9\n31.01;7\n01.02;1\n", "change-point --times day --counts n",
+        "day;n\n30.01;9\n31.01;7\n01.02;1\n", DAYS,
         {"--year 2024": [0, 1, 2], "--decimal point": [30.01, 31.01, 1.02]}),
     "dates in either order": (
-        "day,n\n01/02/2024,5\n01/03/2024,1\n", "change-point --times day --counts n",
+        "day,n\n01/02/2024,5\n01/03/2024,1\n", DAYS,
         {"--dates day-first": [0, 29], "--dates month-first": [0, 1]}),
     "a title that equals the column": (
         "C\n\nc\nred\nblue\n", NAMES,
@@ -264,10 +275,12 @@ UNCLEAR = {
         "c,d\nred,big\nc,d\nblue,big\n", NAMES,
         {"--skip-rows 3": ["red", "blue"], "--keep-rows 3": ["red", "c", "blue"]}),
     "a row behind a comment's sign": (
-        CLEAN.replace("south", "# south"), RATE, {"--skip-rows 3": [4, 7], "--keep-rows 3": [4, 0, 7]}),
+        CLEAN.replace("south", "# south"), RATE,
+        {"--skip-rows 3": [4, 7], "--keep-rows 3": [4, 0, 7]}),
     "a short row": (
         CLEAN + "Source: me\n", RATE, {"--skip-rows 5": [4, 0, 7], "--keep-rows 5": [4, 0, 7]}),
-    "row names between commas": ("h,w\na,1.7,60\nb,1.9,80\nc,1.4,45\n", MEAN, {"--row-names": HEIGHTS}),
+    "row names between commas": (
+        "h,w\na,1.7,60\nb,1.9,80\nc,1.4,45\n", MEAN, {"--row-names": HEIGHTS}),
     "names in two cases": (
         "c\nMale\nmale\nFemale\n", NAMES,
         {"--similar-names merge": ["Male", "Male", "Female"],
@@ -281,6 +294,43 @@ UNCLEAR = {
     "a merged number": (
         workbook(["h", "w"], [3, 1], [None, 2], [5, 4], merged=["A2:A3"]), MEAN,
         {'--fill-down "h"': [3, 3, 5], '--missing ""': [3, 5]}),
+    "a site called Total": (
+        CLEAN.replace("south", "Total"), RATE,
+        {"--totals drop": [4, 7], "--totals keep": [4, 0, 7]}),
+    "a rounded total on top": (
+        "g,h\nTotal,14\nA,1\nB,3\nC,9\n", MEAN,
+        {"--totals drop": [1, 3, 9], "--totals keep": [14, 1, 3, 9]}),
+    "the means of groups": (
+        "g,h\nA,1\nA,3\nA mean,2\nB,5\nB,9\nB mean,7\n", MEAN,
+        {"--totals drop": [1, 3, 5, 9], "--totals keep": [1, 3, 2, 5, 9, 7]}),
+    "a mean with its unit": (TRIALS + "Mean (s),9.9\n", MEAN, footer(9.9)),
+    "a standard deviation alone": (TRIALS + "Std Dev,0.16\n", MEAN, footer(0.16)),
+    "a mean in German among names": (
+        "g,h\nA,1.2\nB,3.4\nC,9.9\nMittelwert,4.83\n", MEAN,
+        {"--totals drop": [1.2, 3.4, 9.9], "--totals keep": [1.2, 3.4, 9.9, 4.83]}),
+    "a sum of one success": (
+        "id,r\n1,1\n2,0\n3,0\nSumme,1\n", "beta-binomial --heads r",
+        {"--totals drop": [1, 0, 0], "--totals keep": [1, 0, 0, 1]}),
+    "a last operation that is total": (
+        "op,r\npartial,1\npartial,0\ntotal,1\n", "beta-binomial --heads r",
+        {"--totals drop": [1, 0], "--totals keep": [1, 0, 1]}),
+    "a first row of a name and a number": (
+        "a,2\nb,3\nc,9\n", "gaussian-mean --data 2",
+        {"--header none": [2, 3, 9], "--header 1": [3, 9]}),
+    "a girl called Nan": (
+        "c\nNan\nBo\n", NAMES, {"--not-missing Nan": ["Nan", "Bo"], "--missing Nan": ["Bo"]}),
+    "row numbers or thousands": (
+        "h\n1 170\n2 190\n", MEAN, {"--row-names": [170, 190], "--no-row-names": [1170, 2190]}),
+    "row names or a trailing tab": (
+        "h\tw\n1\t7\t\n2\t9\t\n", MEAN, {"--row-names": [7, 9], "--no-row-names": [1, 2]}),
+    "a comma beside decimal points": (
+        'a,h\nx,1.5\ny,"1,234"\n', MEAN, {"--decimal point": [1.5, 1234]}),
+    "years of two digits": (
+        "day,n\n24-01-13,1\n24-01-14,5\n", DAYS,
+        {"--dates year-first": [0, 1], "--dates day-first": [0, 365]}),
+    "dates with no marks": (
+        "day,n\n20240131,1\n20240201,5\n", DAYS,
+        {"--dates year-first": [0, 1], "--decimal point": [20240131, 20240201]}),
     "cp1252": ("c\nöst\nväst\n".encode("cp1252"), NAMES, {"--encoding cp1252": ["öst", "väst"]}),
 }  # fmt: skip
 
@@ -380,6 +430,8 @@ def test_standard_input(command, monkeypatch):
         ("party,vote\nred,yes\nblue,no\n", "beta-binomial --heads yes", "row 1 (party, vote)"),
         ("id,r\n1,T\n2,T\n", "beta-binomial --heads r", "--success T; if tails, give --success H"),
         ("r\nTRUE\nTRUE\n", "beta-binomial --heads r --success yes", "--success must occur"),
+        ("day,n\n12/31/68,1\n01/01/69,5\n", CHANGE, "row 2, column day: --times must be"),
+        ("h\n2\n1e400\n3\n7\n", MEAN, "row 3, column h: --data must be finite"),
         ("h\n12%\n0.15\n", MEAN, "row 3, column h: '0.15' has no % sign"),
         ("h\n1.5\n2,25\n", MEAN, "row 3, column h: --data must be a number"),
         ("day;n\n31.12;9\n01.01;7\n", f"{CHANGE} --year 2024", "add the year"),

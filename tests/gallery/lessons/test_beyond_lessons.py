@@ -8,10 +8,9 @@ from scipy import integrate, special, stats
 def test_linear_regression(lesson):
     run = lesson("linear-regression")
     line = stats.linregress(run.patients["bmi"], run.progress)
-    # The priors are wide, but not flat.
-    assert run.post["slopes"].mean() == approx([line.slope], abs=line.stderr / 100)
-    assert run.post["slopes"].std() == approx([line.stderr], rel=0.01)
-    assert run.post["intercept"].mean() == approx(line.intercept, abs=line.intercept_stderr / 100)
+    assert run.post["slopes"].mean() == approx([line.slope])
+    assert run.post["slopes"].std() == approx([line.stderr * stats.t(440).std()])
+    assert run.post["intercept"].mean() == approx(line.intercept)
     bmi = run.patients["bmi"]
     assert run.correlation == approx(-bmi.mean() / np.sqrt(np.mean(bmi**2)), abs=0.003)
     assert list(run.ranking.index) == ["bmi + bp", "bmi + bp + age", "bmi"]

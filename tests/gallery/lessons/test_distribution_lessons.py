@@ -132,7 +132,7 @@ def test_gaussian_mixture(lesson):
         if not len(points):
             return 1
         shape = (np.eye(len(points)) + 1 / 0.01) / 3
-        return stats.multivariate_t(np.full(len(points), run.few.mean()), shape, 3).pdf(points)
+        return stats.multivariate_t(np.full(len(points), 4), shape, 3).pdf(points)
 
     # With weights ~ Beta(4, 4), a labelling with n ones has probability B(4 + n, 12 - n) / B(4, 4).
     two = sum(
