@@ -82,7 +82,7 @@ def run_chains(
             # A sampler for each chain, because nutpie cannot be told which start is whose.
             for chain, start in enumerate(starts):
                 sampler = nutpie.sample(
-                    _as_nutpie_model(kernel, start),
+                    _as_nutpie_model(kernel.for_thread(), start),
                     draws=draws * settings.thin,
                     tune=settings.tune,
                     chains=1,

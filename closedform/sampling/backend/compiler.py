@@ -51,13 +51,13 @@ def compiling() -> Iterator[list[warnings.WarningMessage]]:
 def cache_key(description: str) -> str:
     """Hash a description of a function together with all else that decides its compiled code."""
     versions = f"{pytensor.__version__} {pm.__version__} {pytensor.config.numba__fastmath}"
-    return hashlib.sha256(f"{description} {source_hash()} {versions}".encode()).hexdigest()
+    return hashlib.sha256(f"{description} {versions}".encode()).hexdigest()
 
 
 @cache
 def source_hash() -> str:
     """Hash the modules that turn a model into compiled code."""
-    names = ("compiler", "kernel", "matrices", "program")
+    names = ("compiled", "compiler", "program")
     sources = (Path(__file__).with_name(f"{name}.py").read_bytes() for name in names)
     return hashlib.sha256(b"".join(sources)).hexdigest()
 

@@ -1,74 +1,28 @@
-"""Compiles a `Program` and its gradient into a C function for nutpie, once for each structure.
-
-The function finds its arrays through a table of addresses and lengths. It is kept in memory, and
-by Numba on disk in PyTensor's cache, under the program's fingerprint.
-"""
+"""A `Program` and its gradient as a C function for nutpie: a tape, or else compiled code."""
 
 import ctypes
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
-from numba.core.errors import TypingError
-from pytensor.gradient import NullTypeGradError
-from pytensor.graph.basic import Variable
-from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import toposort
-from pytensor.tensor.basic import AllocDiag
 
-from closedform.sampling.backend.compiler import (
-    DENSITY_SIGNATURE,
-    c_function,
-    cache_key,
-    compiling,
-    source_hash,
-)
-from closedform.sampling.backend.matrices import register_with_numba
+from closedform.sampling.backend.compiled import compile_program
 from closedform.sampling.backend.program import Program
-from closedform.sampling.points import Unsupported, substitute
+from closedform.sampling.backend.tape.assembler import NeedsCompiler
+from closedform.sampling.backend.tape.interpreter import TABLE_LENGTH, density_function
+from closedform.sampling.backend.tape.lowering import lower
+from closedform.sampling.backend.tape.recorder import Recorder
+
+# Past this many elements in a gradient, compiled code saves more time than compiling takes.
+MAX_TAPE_WORK = 10_000_000
 
 _CALL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
-
-# Only sizes and positions are written into this source, never a name from the model.
-# A slope can be NaN where the density is fine, as when the unused branch of a switch takes the root
-# of a negative number. Failing there would wall that region off. Zero stands in, since a wrong
-# slope slows NUTS down but leaves its draws right.
-_DENSITY = """
-def density(size, position_, gradient_, logp_, table_):
-    logp_[0] = np.nan
-    table = carray(table_, {entries}, np.int64)
-    position = carray(position_, size)
-    gradient = carray(gradient_, size)
-{arrays}
-    arguments = ({arguments},)
-    try:
-        logp, {gradients} = inner(*arguments)
-    except Exception:
-        return 1
-    logp_[0] = np.asarray(logp)[()]
-{copies}
-    for index in range(size):
-        if not np.isfinite(gradient[index]):
-            gradient[index] = 0
-    return 0 if np.isfinite(logp_[0]) else 4
-"""
-# By index, since Numba's `flat` never ends on a strided array with no axes.
-_COPY_GRADIENT = """
-    place = table[{entry}]
-    {loops}
-    {indent}gradient[place] = np.asarray(gradient{number})[({indices})]
-    {indent}place += 1
-"""
-
-# Each entry keeps its graph alive, so that no other operation can take the id of one in a key.
-_compiled: dict[str, tuple[Any, Any]] = {}
 
 
 class CompiledDensity:
     """A log density and its gradient, as a C function that nutpie can call.
+
+    One that has working memory is given `twin`, which makes a copy with memory of its own.
 
     Attributes
     ----------
@@ -79,10 +33,19 @@ class CompiledDensity:
     """
 
     def __init__(
-        self, function: Any, size: int, table: np.ndarray, arrays: list[np.ndarray]
+        self,
+        function: Any,
+        size: int,
+        table: np.ndarray,
+        arrays: list[np.ndarray],
+        twin: Callable[[], "CompiledDensity"] | None = None,
     ) -> None:
         self.function, self.size, self.table, self.arrays = function, size, table, arrays
-        self._call = _CALL(function.address)
+        self._twin, self._call = twin, _CALL(function.address)
+
+    def for_thread(self) -> "CompiledDensity":
+        """Return the same density, in a form that another thread can call at the same time."""
+        return self._twin() if self._twin else self
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the log density and its gradient; minus infinity and zeros where it has none."""
@@ -103,27 +66,30 @@ class CompiledDensity:
 
 
 class Kernel(CompiledDensity):
-    """The compiled density of one program, bound to the arrays of one model.
+    """The density of one program, bound to the arrays of one model.
 
     Attributes
     ----------
-    spans
-        For each free input of the program, its part of a position.
+    shapes, spans
+        For each free input of the program, its shape and its part of a position.
     """
 
     def __init__(
         self, program: Program, arrays: Sequence[np.ndarray], announce: Callable[[str], None]
     ) -> None:
         """Use `arrays` as the program's inputs. Settings are read in place, and not copied."""
-        self.shapes = program.shapes
-        ends = np.cumsum([0] + [int(np.prod(shape)) for shape in self.shapes]).tolist()
-        self.spans = [slice(start, end) for start, end in zip(ends, ends[1:], strict=False)]
+        self.shapes, self.spans = program.shapes, program.spans
+        size = self.spans[-1].stop
         dtypes = [dtype for dtype, _ in program.signatures()[len(self.shapes) :]]
         arrays = [np.require(x, dtype, "C") for x, dtype in zip(arrays, dtypes, strict=True)]
-        entries = [(start, *shape) for start, shape in zip(ends, self.shapes, strict=False)]
-        entries += [(array.ctypes.data, *array.shape) for array in arrays]
-        table = np.array([number for entry in entries for number in entry], dtype=np.int64)
-        super().__init__(_density_function(program, announce), ends[-1], table, arrays)
+        try:
+            twin = _taped(program, arrays)
+        except NeedsCompiler:
+            function, table = compile_program(program, arrays, announce)
+            super().__init__(function, size, table, arrays)
+        else:
+            own = twin()
+            super().__init__(own.function, size, own.table, own.arrays, twin)
 
     def split(self, positions: np.ndarray) -> list[np.ndarray]:
         """Cut rows of positions into one array for each free input."""
@@ -131,90 +97,26 @@ class Kernel(CompiledDensity):
         return [positions[:, span].reshape(len(positions), *shape) for span, shape in pairs]
 
 
-def _density_function(program: Program, announce: Callable[[str], None]) -> Any:
-    """The program's function: from memory, from the disk, or newly compiled."""
-    fingerprint, portable = program.fingerprint()
-    key = cache_key(fingerprint)
-    if key not in _compiled:
-        source = _source(program.signatures(), len(program.free))
-        disk_key = key if portable else None
-        function = None
-        # This succeeds only from the disk, since `inner` is not there to be compiled.
-        with suppress(TypingError):
-            function = c_function(source, "density", DENSITY_SIGNATURE, disk_key)
-        if function is None:
-            announce("Compiling the model. Later runs of a model of this form will skip this.")
-            inner = _with_gradient(program)
-            function = c_function(source, "density", DENSITY_SIGNATURE, disk_key, inner=inner)
-        _compiled[key] = function, [node.op for node in program.nodes]
-    return _compiled[key][0]
+def _taped(program: Program, arrays: list[np.ndarray]) -> Callable[[], CompiledDensity]:
+    """Write the program's tape, and return what makes a density that runs it in a new memory."""
+    free, inputs, logp = program.stabilised()
+    tape = Recorder(MAX_TAPE_WORK)
+    position = tape.allocate([program.spans[-1].stop])
+    parts = zip(free, program.spans, program.shapes, strict=True)
+    values = {x: position[span].reshape(1, *shape) for x, span, shape in parts}
+    for number, (x, array) in enumerate(zip(inputs, arrays, strict=True)):
+        values[x] = tape.load(array[None]) if number < program.setting_count else array[None]
+    with np.errstate(all="ignore"):
+        result = tape.cells(lower(tape, [logp], values)[0])
+        gradient = tape.gradient(result, position)
+    instructions, constants, held = tape.finish(result, gradient)
 
+    def density() -> CompiledDensity:
+        memory, table = constants.copy(), np.zeros(TABLE_LENGTH, dtype=np.int64)
+        fields = [instructions.ctypes.data, memory.ctypes.data, len(instructions)]
+        fields += [position[0], result.item(), gradient[0]]
+        table[: len(fields)] = fields
+        held_too = [instructions, memory, *held]
+        return CompiledDensity(density_function(), len(position), table, held_too, density)
 
-def _source(signatures: list[tuple[str, int]], free_count: int) -> str:
-    """The source of the C function, for inputs with these dtypes and numbers of axes."""
-    arrays, copies, entry = [], [], 0
-    for number, (dtype, ndim) in enumerate(signatures):
-        shape = "".join(f"table[{entry + 1 + axis}], " for axis in range(ndim))
-        address = f"table[{entry}]"
-        if number < free_count:
-            address = f"np.int64(position.ctypes.data) + 8 * {address}"
-            copies.append(_copy_source(number, entry, ndim))
-        kind = dtype.replace("bool", "bool_")
-        arrays.append(f"    input{number} = carray(pointer({address}), ({shape}), np.{kind})")
-        entry += 1 + ndim
-    return _DENSITY.format(
-        entries=entry,
-        gradients=", ".join(f"gradient{number}" for number in range(free_count)),
-        arrays="\n".join(arrays),
-        arguments=", ".join(f"input{number}" for number in range(len(signatures))),
-        copies="".join(copies),
-    )
-
-
-def _copy_source(number: int, entry: int, ndim: int) -> str:
-    """The source that copies one free input's gradient to its place in the whole gradient."""
-    loops = [
-        f"{'    ' * axis}for axis{axis} in range(table[{entry + 1 + axis}]):"
-        for axis in range(ndim)
-    ]
-    return _COPY_GRADIENT.format(
-        number=number,
-        entry=entry,
-        loops="\n    ".join(loops),
-        indent="    " * ndim,
-        indices="".join(f"axis{axis}, " for axis in range(ndim)),
-    )
-
-
-def _with_gradient(program: Program) -> Any:
-    """PyTensor's Numba function for the program's value and gradient."""
-    free, inputs, logp = program.general()
-    with pm.Model(model=None), compiling() as notes:
-        # Imported here because it takes a second, and adds warnings filters.
-        from pytensor.link.numba.dispatch import numba_funcify
-
-        register_with_numba(int(source_hash(), 16))
-        # Stabilised first, or the gradient of log(sigmoid(x)) would be taken of the unstable form.
-        logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
-        try:
-            gradients = pt.grad(logp, free, disconnected_inputs="ignore")
-        except (NotImplementedError, NullTypeGradError) as error:
-            raise Unsupported("it has an operation without a gradient") from error
-        outputs = _without_stacked_diag([logp, *gradients])
-        function = pm.compile(free + inputs, outputs, mode="NUMBA", on_unused_input="ignore")
-        jitted = numba_funcify(function.maker.fgraph)
-    # Calls back into Python are slow, and with its fixed shapes PyMC can often avoid them.
-    if any("object mode" in str(note.message) for note in notes):
-        raise Unsupported("it has an operation that Numba cannot compile")
-    return jitted
-
-
-def _without_stacked_diag(outputs: list[Variable]) -> list[Variable]:
-    """The gradient of a stack of Cholesky factors has an operation that Numba leaves to Python."""
-    memo: dict[Variable, Variable] = {}
-    for node in list(toposort(outputs)):
-        core = getattr(node.op, "core_op", None)
-        if isinstance(core, AllocDiag) and core.offset == 0 and node.op.inputs_sig[0][1:] == ():
-            (diagonal,) = substitute(node.inputs, memo)
-            memo[node.outputs[0]] = diagonal[..., None] * pt.eye(diagonal.shape[-1])
-    return substitute(outputs, memo)
+    return density

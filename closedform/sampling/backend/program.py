@@ -1,11 +1,14 @@
 """Splits a log density into the part that NUTS recomputes and the numbers that feed it.
 
-The first part is all that gets compiled. It holds no data, no prior's parameter and no length,
-so that its fingerprint is the same for a model built again with other numbers.
+The first part is all that gets rewritten or compiled. It holds no data, no prior's parameter and no
+length, so that its fingerprint is the same for a model built again with other numbers.
 """
 
 import hashlib
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,7 @@ import pytensor.tensor as pt
 from pytensor.compile.builders import SymbolicOp
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import HasInnerGraph, Op
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.scalar import Cast, ScalarType
 from pytensor.tensor.basic import Alloc, AllocEmpty
@@ -26,6 +30,14 @@ from closedform.sampling.points import Points, Unsupported, dependents, rebuilt
 # PyTensor's rewrites for speed and stability look for these, as in x**2 and log(1 - sigmoid(x)).
 LITERALS = (0, 1, -1, 0.5, -0.5, np.inf, -np.inf)
 EXPONENTS = (*LITERALS, 2, -2)
+# Rewritten graphs that are kept for a refit. One takes up to a few megabytes.
+MAX_FORMS = 64
+
+# A graph's free inputs, its other inputs, and its output.
+type Form = tuple[list[Variable], list[Variable], Variable]
+
+# Each entry keeps its operations alive, so that no other can take the id of one in a key.
+_forms: dict[str, tuple[Form, list[Op]]] = {}
 
 
 class Program:
@@ -48,8 +60,10 @@ class Program:
         The constant parts that stay in the compiled code, each as a PyTensor constant.
     nodes
         The operations that are compiled, in order.
-    shapes
-        The shapes of the free inputs.
+    shapes, spans
+        The shapes of the free inputs, and the part of a position that each takes.
+    setting_count
+        How many of the inputs, from the first, are settings.
     """
 
     def __init__(
@@ -61,6 +75,9 @@ class Program:
     ) -> None:
         self.output, self.free = output, list(free)
         self.shapes = [points(x).shape[1:] for x in free]
+        ends = accumulate(map(prod, self.shapes), initial=0)
+        self.spans = [slice(start, end) for start, end in pairwise(ends)]
+        self.setting_count = len(settings)
         varying = dependents([output], [*free, *settings])
         if output not in varying:
             raise Unsupported("its density is constant")
@@ -96,14 +113,29 @@ class Program:
             if is_length:
                 self.lengths.add(variable)
 
+    @cached_property
     def fingerprint(self) -> tuple[str, bool]:
-        """Return a hash of the structure, and whether it means the same in another process."""
+        """A hash of the structure, and whether it means the same in another process."""
         describer = _Describer()
         labels = {x: describer.constant(literal) for x, literal in self.literals.items()}
         text = describer.graph(self.free + self.inputs, self.nodes, [self.output], labels)
         return hashlib.sha256(text.encode()).hexdigest(), describer.portable
 
-    def general(self) -> tuple[list[Variable], list[Variable], Variable]:
+    def stabilised(self) -> Form:
+        """Return the graph for arrays of any length, after PyTensor's rewrites for accuracy.
+
+        They come before any gradient, or that of log(sigmoid(x)) would be of the unstable form.
+        """
+        key = self.fingerprint[0]
+        if key not in _forms:
+            free, inputs, output = self._general()
+            output = rewrite_graph(output, include=["canonicalize", "stabilize"])
+            if len(_forms) >= MAX_FORMS:
+                del _forms[next(iter(_forms))]
+            _forms[key] = (free, inputs, output), [node.op for node in self.nodes]
+        return _forms[key][0]
+
+    def _general(self) -> Form:
         """Rebuild the graph for arrays of any length, as its free inputs, others and output."""
         memo = dict(self.literals)
         arguments = []

@@ -7,7 +7,6 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from closedform.sampling.backend.kernel import Kernel
-from closedform.sampling.backend.matrices import with_loops
 from closedform.sampling.backend.program import Program
 from closedform.sampling.density import Density, Draws
 from closedform.sampling.discrete.summation import Summation
@@ -65,7 +64,6 @@ class Target:
         logp = self.lower(self._log_density(supports)) + self._log_jacobian
 
         free = {each.free: each.start[None] for each in self.coordinates.values()}
-        logp = with_loops(logp, Points(density.constants, free | self.settings))
         points = Points(density.constants, free | self.settings)
         points(logp)
         program = Program(logp, list(free), list(self.settings), points)

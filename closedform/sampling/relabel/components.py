@@ -7,7 +7,6 @@ from pymc.distributions.mixture import MixtureRV
 from pytensor.graph.basic import Variable
 from pytensor.tensor.random.basic import MvNormalRV
 
-from closedform.sampling.backend.matrices import MAX_SIDE
 from closedform.sampling.density import Density
 
 # EM ends at a local optimum, so it is run from several starts, half of them refined by k-means.
@@ -18,6 +17,8 @@ EM_STEPS = 100_000
 LEAST_CLUSTER_VARIANCE = 1e-4
 # More states than this are taken for categories, not for the components of a mixture.
 MAX_CLUSTERS = 20
+# With more coordinates than this, the products of each pair would fill too much memory.
+MAX_SIDE = 8
 
 
 def mixtures(density: Density) -> list[str]:

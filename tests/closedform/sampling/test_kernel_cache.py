@@ -102,7 +102,7 @@ def test_set_data():
 
 
 def test_a_wrong_kernel_is_caught(monkeypatch):
-    monkeypatch.setattr(Program, "fingerprint", lambda self: ("one for all", False))
+    monkeypatch.setattr(Program, "fingerprint", ("one for all", False))
     assert "NUTS" in sampled(gaussian(link=pt.exp)).attrs["method"]
     with pytest.raises(AuditFailed, match="but PyMC's is"):
         sampled(gaussian(link=pt.neg))
