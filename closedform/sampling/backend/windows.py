@@ -63,10 +63,15 @@ def windowed(
     """
     whitening = whitening.reshape(*centres.shape, -1)
     arrays = [np.ascontiguousarray(x, dtype=float) for x in (centres, whitening, log_heights)]
-    entries = [density.function.address, density.table.ctypes.data]
-    entries += [len(centres), own, whitening.shape[-1], *(x.ctypes.data for x in arrays)]
-    held = [*arrays, density.table, *density.arrays]
-    return CompiledDensity(_function(), density.size, np.array(entries, dtype=np.int64), held)
+    fields = [len(centres), own, whitening.shape[-1], *(x.ctypes.data for x in arrays)]
+
+    def product() -> CompiledDensity:
+        inner = density.for_thread()
+        table = np.array([inner.function.address, inner.table.ctypes.data, *fields], dtype=np.int64)
+        held = [*arrays, inner.table, *inner.arrays]
+        return CompiledDensity(_function(), density.size, table, held, product)
+
+    return product()
 
 
 @cache

@@ -14,7 +14,7 @@ from nutpie.compile_pymc import CompiledPyMCModel
 from scipy import special, stats
 
 import closedform as cf
-from closedform.sampling.backend import compiler, kernel
+from closedform.sampling.backend import compiler, program
 from closedform.sampling.backend.windows import windowed
 from closedform.sampling.density import Density
 from closedform.sampling.nuts.target import Target
@@ -33,8 +33,6 @@ from tests.closedform.sampling.runs import built
         "pytensor.link.numba.cache:NUMBA_CACHE_PATH",
         "pytensor.link.numba.cache:compile_numba_function_src",
         "pytensor.link.numba.dispatch:numba_funcify",
-        "pytensor.link.numba.dispatch.basic:numba_njit",
-        "pytensor.link.numba.dispatch.basic:register_funcify_default_op_cache_key",
         "pytensor.tensor.special:LogSumExp._props_dict",
     ],
 )
@@ -127,7 +125,7 @@ def test_threads_leave_no_warnings_filter_behind(monkeypatch):
         return cf.sample(gaussian(), draws=100, random_seed=seed, progressbar=False)["posterior"]
 
     alone = sample(0)
-    monkeypatch.setattr(kernel, "_compiled", {})
+    monkeypatch.setattr(program, "_forms", {})
     before = list(warnings.filters)
     with ThreadPoolExecutor(3) as pool:
         together = list(pool.map(sample, range(3)))

@@ -146,8 +146,11 @@ def test_two_processes_fill_an_empty_cache_and_a_third_uses_it(tmp_path):
         mean, messages = process.communicate(timeout=300)
         assert "NUTS" in messages
         assert float(mean) == pytest.approx((heads + 2) / 104, abs=0.005)
-        return messages
 
     together = {heads: start(heads) for heads in (10, 80)}
-    assert "Compiling" in "".join([finish(process, heads) for heads, process in together.items()])
-    assert "Compiling" not in finish(start(45), 45)
+    for heads, process in together.items():
+        finish(process, heads)
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
+    finish(start(45), 45)
+    assert written
+    assert written == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
