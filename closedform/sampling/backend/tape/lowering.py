@@ -4,21 +4,23 @@ As in `closedform.graph.operations`, each array has one more axis than its tenso
 """
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile.builders import OpFromGraph
+from pytensor.conditional.op import IfElse
 from pytensor.gradient import DisconnectedGrad
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
-from pytensor.conditional.op import IfElse
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.type import tensor
 
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import align
@@ -40,9 +42,11 @@ from closedform.sampling.backend.tape.elementwise import (
     where,
 )
 from closedform.sampling.backend.tape.interpreter import Code
-from closedform.sampling.backend.tape.matrices import lower_matrices
+from closedform.sampling.backend.tape.matrices import MATRIX_OPERATIONS, lower_matrices
 from closedform.sampling.backend.tape.recorder import Recorder
 
+# A loop in Python over more blocks than this would take as long as compiling.
+MAX_BLOCKS = 50_000
 # The ufunc of each reduction other than a sum, and the value that it starts from.
 _REDUCTIONS: dict[str, tuple[np.ufunc, float]] = {
     "Prod": (np.multiply, 1),
@@ -95,7 +99,29 @@ def _lower_node(tape: Recorder, node: Apply, inputs: list[Any]) -> Any:
     for kind, rule in _RULES:
         if isinstance(op, kind):
             return rule(tape, node, inputs)
-    return lower_matrices(tape, op.core_op if isinstance(op, Blockwise) else op, inputs)
+    core = op.core_op if isinstance(op, Blockwise) else op
+    if type(core).__name__ in MATRIX_OPERATIONS:
+        return lower_matrices(tape, core, inputs)
+    if isinstance(op, Blockwise):
+        return _block_by_block(tape, node, inputs)
+    raise NeedsCompiler
+
+
+def _block_by_block(tape: Recorder, node: Apply, inputs: list[Any]) -> list[np.ndarray]:
+    """Apply an operation to each block of a stack in turn."""
+    ends = 1 + node.op.batch_ndim(node)
+    batch = np.broadcast_shapes(*(x.shape[:ends] for x in inputs))
+    if not 0 < prod(batch) <= MAX_BLOCKS:
+        raise NeedsCompiler
+    kinds = [tensor(dtype=x.dtype, shape=x.type.shape[ends - 1 :]) for x in node.inputs]
+    core = node.op.core_op.make_node(*kinds)
+    stacks = [np.broadcast_to(x, batch + x.shape[ends:]) for x in inputs]
+    blocks = [
+        lower(tape, core.outputs, {k: x[at][None] for k, x in zip(kinds, stacks, strict=True)})
+        for at in np.ndindex(batch)
+    ]
+    outputs = (np.stack([tape.cells(x) for x in output]) for output in zip(*blocks, strict=True))
+    return [x.reshape(batch + x.shape[2:]) for x in outputs]
 
 
 def _in_numpy(node: Apply, inputs: list[Any], rule: Any = perform) -> Any:

@@ -20,7 +20,7 @@ def lower_matrices(tape: Recorder, op: Any, inputs: list[np.ndarray]) -> list[np
     name, first = type(op).__name__, inputs[0]
     if name == "Dot":
         return [tape.matmul(*inputs)]
-    if name not in ("Cholesky", "MatrixInverse", "Det", "SLogDet", *_SOLVERS) or not first.size:
+    if not first.size:
         raise NeedsCompiler
     matrix = tape.cells(first)
     if name == "Cholesky":
@@ -122,3 +122,4 @@ _SOLVERS: dict[str, Callable[..., np.ndarray]] = {
     "CholeskySolve": _from_factor,
     "Solve": _general,
 }
+MATRIX_OPERATIONS = ("Dot", "Cholesky", "MatrixInverse", "Det", "SLogDet", *_SOLVERS)
