@@ -32,7 +32,7 @@ def check_command(options: argparse.Namespace) -> int:
             if file.resolve() in imported or not (file in options.files or is_marking):
                 print(f"Skipped {file}: it makes no PyMC model.\n")
             else:
-                reason = f"{file} makes no PyMC model; write `with pm.Model() as model:`"
+                reason = "The file makes no PyMC model; write `with pm.Model() as model:`."
                 results.append(Result(None, file, "error", reason))
                 output.show(results[-1], options)
         if not results:

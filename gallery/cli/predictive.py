@@ -6,6 +6,9 @@ statistics of data simulated from the fitted model. It is meant to miss slight f
 to raise false alarms.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from gallery.cli.analysis import Analysis
@@ -38,24 +41,48 @@ def _flatness(residuals: np.ndarray) -> np.ndarray:
     return np.abs(residuals).mean(axis=1) / np.where(scale > 0, scale, 1)
 
 
-# Each statistic of a row of standardised residuals, with the words for too low and for too high a
-# value. None stands for a fault that is best shown by the most surprising observation.
-STATISTICS = [
-    (_root_mean_square, "vary much less than the model expects", None),
-    (_largest, "have no values as extreme as the model expects", None),
-    (_average, "lie below what the model expects", "lie above what the model expects"),
-    (_flatness, None, "are too seldom near their centre, as if they fell into separate groups"),
+class Fault(NamedTuple):
+    """A way in which data can stand out from their replicates.
+
+    Attributes
+    ----------
+    statistic, side
+        A function of rows of standardised residuals, and whether it is too high (1) or low (-1).
+    words : str or None
+        What to say of the values; None where the most surprising observation shows it best.
+    comes_of_fitting : bool
+        Whether a right model shows it too when it has many unknowns. Each unknown draws the
+        predictions towards the data, so that the data lie nearer to them than a replicate does.
+    """
+
+    statistic: Callable[[np.ndarray], np.ndarray]
+    side: int
+    words: str | None = None
+    comes_of_fitting: bool = False
+
+
+FAULTS = [
+    Fault(_root_mean_square, 1),
+    Fault(_largest, 1),
+    Fault(_average, 1, "lie above what the model expects"),
+    Fault(_average, -1, "lie below what the model expects"),
+    Fault(_root_mean_square, -1, "vary much less than the model expects", True),
+    Fault(_largest, -1, "have no values as extreme as the model expects", True),
+    Fault(_flatness, 1, "are too seldom near their centre, as if they formed groups", True),
+    Fault(_flatness, -1, None, True),
 ]
 
 
 def predictive_warning(analysis: Analysis) -> str | None:
     """Return the words for a model that plainly does not suit its data, and else None."""
-    is_unhealthy = analysis.sampled and analysis.comparison.verdict == "inconclusive"
+    is_unhealthy = analysis.sampled and analysis.comparison.on_draws.verdict == "inconclusive"
     # A Potential may belong to the likelihood, which the replicates then lack.
-    if analysis.model.potentials or is_unhealthy:
+    if analysis.model.potentials or is_unhealthy or not analysis.replicates:
         return None
+    draws = analysis.draws["posterior"]
+    unknowns = sum(draws[each.name][0, 0].size for each in analysis.model.free_RVs)
     for name, (observed, replicates) in analysis.replicates.items():
-        if fault := find_fault(name, observed, replicates):
+        if fault := find_fault(name, observed, replicates, unknowns):
             return (
                 f"The model does not suit these data: {fault}. Even with the arithmetic right, its "
                 "posterior may mislead: consider another model or prior."
@@ -63,8 +90,13 @@ def predictive_warning(analysis: Analysis) -> str | None:
     return None
 
 
-def find_fault(name: str, observed: np.ndarray, replicates: np.ndarray) -> str | None:
-    """Describe how the data stand out from their replicates, which lie along the first axis."""
+def find_fault(
+    name: str, observed: np.ndarray, replicates: np.ndarray, unknowns: int
+) -> str | None:
+    """Describe how the data stand out from their replicates, which lie along the first axis.
+
+    `unknowns` is the number of scalars that were fitted to the data.
+    """
     values = np.vstack([np.ravel(observed), replicates.reshape(len(replicates), -1)]).astype(float)
     values = values[np.isfinite(values).all(axis=1)]
     # One yes or no cannot contradict a model: rare events are what many models are about.
@@ -75,24 +107,27 @@ def find_fault(name: str, observed: np.ndarray, replicates: np.ndarray) -> str |
     with np.errstate(over="ignore", invalid="ignore"):
         spread = values.std(axis=0)
         residuals = (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)
-    for statistic, too_low, too_high in STATISTICS:
-        own, *others = statistic(residuals)
-        if side := _outlying_side(own, np.array(others)):
-            if words := too_high if side > 0 else too_low:
-                return f"the values of {name} {words}"
-            position = int(np.abs(residuals[0]).argmax())
-            index = ", ".join(map(str, np.unravel_index(position, np.shape(observed))))
-            return _most_surprising(f"{name}[{index}]" if index else name, values, position)
+    statistics = {each: each(residuals) for each in {fault.statistic for fault in FAULTS}}
+    for fault in FAULTS:
+        # Fitting k unknowns to n values shrinks their residuals by a share of at most about k / n.
+        allowance = unknowns / values.shape[1] if fault.comes_of_fitting else 0
+        if not _stands_out(fault.side * statistics[fault.statistic], allowance):
+            continue
+        if fault.words:
+            return f"the values of {name} {fault.words}"
+        position = int(np.abs(residuals[0]).argmax())
+        index = ", ".join(map(str, np.unravel_index(position, np.shape(observed))))
+        return _most_surprising(f"{name}[{index}]" if index else name, values, position)
     return None
 
 
-def _outlying_side(own: float, others: np.ndarray) -> int:
-    """Return 1 if `own` lies far above all the `others`, -1 if far below, and else 0."""
+def _stands_out(statistics: np.ndarray, allowance: float) -> bool:
+    """Return whether the first lies far above the rest, beyond this share of their median."""
+    own, others = statistics[0], statistics[1:]
     centre = np.median(others)
-    side = 1 if own > centre else -1
-    furthest = (side * (others - centre)).max()
+    furthest = others.max() - centre
     limit = max(BEYOND_FURTHEST * furthest, STANDARD_DEVIATIONS * others.std(), SMALLEST_FAULT)
-    return side if abs(own - centre) > limit else 0
+    return bool(own - centre > limit + allowance * abs(centre))
 
 
 def _most_surprising(label: str, values: np.ndarray, position: int) -> str:

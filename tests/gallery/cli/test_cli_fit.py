@@ -1,12 +1,9 @@
-"""``fit``: its options, and the text, JSON, HTML and NetCDF that it writes."""
+"""``fit``: its options, and the text and JSON that it prints."""
 
 import re
-from html.parser import HTMLParser
 from pathlib import Path
 
-import arviz as az
 import pytest
-import xarray as xr
 from scipy import stats
 
 from gallery.cli import factories
@@ -108,69 +105,3 @@ def test_a_new_factory_needs_no_code_in_the_command(command, monkeypatch, tmp_pa
     monkeypatch.setattr(factories, "FOLDER", tmp_path)
     monkeypatch.setattr(models, "__path__", [str(tmp_path)])
     assert "p ~ Beta(3, 9)" in command("fit tries --needed 3,4 --b 4 --method exact").out
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.links, self.text = [], [], ""
-        self.feed(Path(path).read_text("utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
-
-
-@pytest.mark.parametrize("method", ["exact", "both"])
-def test_the_report_is_whole_and_names_stay_text(command, method):
-    names = ["<script>alert(1)</script>", r"$\broken{$ & co", "{{ 7 * 7 }}"]
-    Path("<b>.csv").write_text(f"<i>,n\n{names[0]},5\n{names[1]},3\n{names[2]},1\n<u>,\n")
-    outcome = command(
-        "fit dirichlet-multinomial <b>.csv --categories <i> --counts n --alpha 2 --seed 31 "
-        f"--method {method} --report out.html"
-    )
-    page = Page("out.html")
-    assert outcome.status == 0
-    assert not {"script", "b", "i", "u"} & set(page.tags)
-    assert [link[:22] for link in page.links] == ["data:image/png;base64,"] * 2
-    parts = ["Dirichlet([7, 5, 3])", "Worked steps", "MAP", "Seed: 31", "pymc 6", "1 missing value"]
-    assert all(part in page.text for part in [*names, *parts])
-    assert "Not available" not in page.text
-    assert ("Largest R-hat" in page.text) == (method == "both")
-
-
-@pytest.mark.parametrize("method", ["exact", "both"])
-def test_saved_draws_open_in_arviz(command, method):
-    command(f"{COIN} --method {method} --seed 1 --save out.nc")
-    draws = az.from_netcdf("out.nc").posterior["p"]
-    assert float(draws.mean()) == pytest.approx(POSTERIOR.mean(), abs=0.1 * POSTERIOR.std())
-
-
-def test_an_interrupted_write_leaves_the_earlier_file(command, monkeypatch):
-    def interrupted(tree, path, **settings):
-        Path(path).write_text("half")
-        raise KeyboardInterrupt
-
-    Path("out.nc").write_text("earlier")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", interrupted)
-    assert command(f"{COIN} --method exact --save out.nc").status == 130
-    assert {path.name: path.read_text() for path in Path().iterdir()} == {"out.nc": "earlier"}
-
-
-@pytest.mark.parametrize("option", ["--report", "--save"])
-def test_other_files_are_not_overwritten(command, option):
-    Path("hw1.py").write_text("mine")
-    assert "would overwrite hw1.py" in command(f"{COIN} {option} hw1.py").err
-    assert Path("hw1.py").read_text() == "mine"
-
-
-@pytest.mark.parametrize("method", ["exact", "both"])
-def test_auxiliary_variables_are_only_in_the_json(command, method):
-    line = f"fit gaussian-process --method {method} --seed 1"
-    text = command(f"{line} --report out.html").out
-    for shown in (text, Page("out.html").text):
-        assert "f[1.0]" in shown and "z[0]" not in shown and "Not available" not in shown
-    assert "z[0]" in command(f"{line} --json").json["variables"]

@@ -28,7 +28,7 @@ def test_the_guides_commands_print_what_it_shows(command):
                 r"^\$ bayes-gallery (.*)\n((?:(?!\$ ).*\n)*)", body, re.M
             ):
                 outcome = command(line)
-                expected = 2 if "Error" in shown else 1 if "disagree" in shown else 0
+                expected = 2 if "error" in shown else 1 if "disagree" in shown else 0
                 assert outcome.status == expected
                 for piece in shown.split("..."):
                     assert " ".join(piece.split()) in " ".join((outcome.out + outcome.err).split())

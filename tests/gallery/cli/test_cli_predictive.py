@@ -40,9 +40,9 @@ def test_false_alarms_are_rare(size, count):
     generator, alarms = np.random.default_rng(0), 0
     for _ in range(150):
         counts = generator.poisson(generator.gamma(1), size)
-        alarms += bool(find_fault("y", counts, poisson_replicates(generator, counts, count)))
+        alarms += bool(find_fault("y", counts, poisson_replicates(generator, counts, count), 1))
         y = generator.normal(3, 2, size)
-        alarms += bool(find_fault("y", y, normal_replicates(generator, y, count)))
+        alarms += bool(find_fault("y", y, normal_replicates(generator, y, count), 2))
     assert alarms <= 3  # 1%
 
 
@@ -50,7 +50,7 @@ def test_false_alarms_are_rare(size, count):
     ("make", "replicate", "words"),
     [
         (lambda g: np.append(g.normal(25, 5, 60), -44), normal_replicates, "but -44 was seen"),
-        (lambda g: g.normal(np.repeat([0, 8], 100)), normal_replicates, "separate groups"),
+        (lambda g: g.normal(np.repeat([0, 8], 100)), normal_replicates, "formed groups"),
         (lambda g: g.binomial(22, 0.9, 60), poisson_replicates, "vary much less"),
         (lambda g: g.poisson(np.repeat([0, 6], 40)), poisson_replicates, "lie outside"),
     ],
@@ -58,8 +58,23 @@ def test_false_alarms_are_rare(size, count):
 def test_plain_faults_are_named(make, replicate, words):
     generator = np.random.default_rng(0)
     y = make(generator)
-    assert words in find_fault("y", y, replicate(generator, y, 400))
+    assert words in find_fault("y", y, replicate(generator, y, 400), 2)
+
+
+@pytest.mark.parametrize("size", [1, 3, 25])
+def test_a_right_model_with_an_unknown_for_each_group_gets_none(size):
+    generator = np.random.default_rng(0)
+    y = generator.normal(generator.normal(0, 3, (300, 1)), 1, (300, size))
+    precision = size + 1 / 9
+    means = generator.normal(y.sum(axis=1) / precision, precision**-0.5, (400, 300))
+    assert find_fault("y", y, generator.normal(means[..., None], 1, (400, 300, size)), 300) is None
+
+
+def test_many_categories_get_none(command):
+    counts = ",".join(map(str, np.random.default_rng(0).poisson(20, 200)))
+    outcome = command(f"fit dirichlet-multinomial --counts {counts} --method exact --seed 1")
+    assert outcome.status == 0 and "Warning" not in outcome.out
 
 
 def test_one_rare_event_is_no_fault():
-    assert find_fault("earthquake", np.array(1), np.zeros(2000)) is None
+    assert find_fault("earthquake", np.array(1), np.zeros(2000), 1) is None
