@@ -8,17 +8,31 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
-from arviz_stats.base import array_stats
-from scipy import optimize, special, stats
+from scipy import special
 
-from closedform.sampling.density import Density, Draws, is_flat
+from closedform.graph.guard import improper_priors, outside_change
+from closedform.sampling.bridge import bridge
+from closedform.sampling.density import Density, Draws
+from closedform.sampling.diagnostics import (
+    MAX_DIVERGENT_SHARE,
+    MIN_DRAWS,
+    MIN_ESS,
+    VERDICT_MAX_R_HAT,
+    diagnose_arrays,
+)
 from closedform.sampling.nuts.coordinates import transformed
+from closedform.sampling.nuts.gaussian import Gaussian
 from closedform.sampling.points import Points, batches, gather
 from closedform.sampling.relabel.components import log_shares, mixtures
 from closedform.sampling.relabel.labels import find_symmetry
+from closedform.sampling.run import sample_without_warning
 
+# Those of six components. The proposal is worked out once for each labelling.
 MAX_LABELLINGS = 720
+# So many draws give a responsibility to about 0.01.
 MAX_AVERAGED = 1000
+# A larger error rests on a handful of draws where the two densities overlap, and is itself unsure.
+LARGEST_ERROR = 0.3
 
 
 class LogEvidence(NamedTuple):
@@ -70,7 +84,8 @@ def mixture_evidence(
     model : pm.Model
         With continuous free variables and proper priors, and up to 6 components.
     draws : xarray.DataTree, optional
-        Posterior draws. By default the model is sampled.
+        Draws of `cf.sample`, to save sampling again. Another sampler's may all have missed a
+        peak, which nothing in them would show, so then the model is sampled afresh.
     random_seed : int, optional
 
     Returns
@@ -80,31 +95,33 @@ def mixture_evidence(
     Raises
     ------
     ValueError
-        If the model is not of that kind.
+        If the model is not of that kind, or the draws are too poor for the error to be trusted.
     """
-    from closedform.sampling import sample
-
     density = Density(model)
+    improper = improper_priors(model)
     for name in density.informed:
-        improper = is_flat(model[name].owner) or not density.has_default_transform(name)
-        if improper or density.is_discrete(name):
+        if name in improper or density.is_discrete(name) or not density.has_default_transform(name):
             raise ValueError(
                 f"'{name}' must be continuous, with a proper prior and no extra transform."
             )
+    if change := outside_change(model):
+        raise ValueError("{}, so the evidence would be wrong. {}.".format(*change))
     symmetry = find_symmetry(density)
     components = symmetry.count if symmetry else 1
     if factorial(components) > MAX_LABELLINGS:
         raise ValueError(f"{components} components have more than {MAX_LABELLINGS} labellings.")
     generator = np.random.default_rng(random_seed)
-    if draws is None:
-        draws = sample(model, random_seed=generator, progressbar=False)
+    if draws is None or "peaks_weighed" not in draws.attrs:
+        draws = sample_without_warning(model, random_seed=generator, progressbar=False)
     values, count = _values(density, draws)
+    if not draws.attrs["peaks_weighed"]:
+        raise _unreliable(draws.attrs.get("problems", "the sampler could not look for its peaks"))
     values = symmetry.aligned(values) if symmetry else values
 
     # The Gaussian is fitted to the first half of each chain, and the bridge uses the second.
     length = draws["posterior"].sizes["draw"]
     early = np.arange(count) % length < length // 2
-    proposal = _Gaussian(density, {name: x[early] for name, x in values.items()})
+    proposal = _Proposal(density, {name: x[early] for name, x in values.items()})
 
     def log_ratios(points: Draws) -> np.ndarray:
         orders = map(np.array, itertools.permutations(range(components)))
@@ -117,10 +134,42 @@ def mixture_evidence(
         return np.where(np.isnan(ratios), -np.inf, ratios)
 
     held = log_ratios({name: x[~early] for name, x in values.items()})
-    return _bridge(held.reshape(count // length, -1), log_ratios(proposal.draw(count, generator)))
+    held, proposed = held.reshape(count // length, -1), log_ratios(proposal.draw(count, generator))
+    _require_healthy(held, draws)
+    return _estimate(held, proposed)
+
+
+def _require_healthy(log_ratios: np.ndarray, draws: xr.DataTree) -> None:
+    """Raise `ValueError` unless the chains agree on what the bridge uses, which has no labels."""
+    if log_ratios.shape[1] < MIN_DRAWS or len(log_ratios) < 2:
+        raise _unreliable("it takes at least two chains, and longer ones")
+    divergent_share = float(draws["sample_stats"]["diverging"].mean())
+    health = diagnose_arrays({"the density": log_ratios}, divergent_share)
+    poor = min(health.ess_bulk, health.ess_tail) < MIN_ESS or health.r_hat > VERDICT_MAX_R_HAT
+    if poor or divergent_share > MAX_DIVERGENT_SHARE:
+        raise _unreliable("; ".join(health.problems))
+
+
+def _estimate(held: np.ndarray, proposed: np.ndarray) -> LogEvidence:
+    """Bridge from all the chains, with an error no smaller than their own estimates' spread."""
+    log, error = bridge(held, proposed)
+    parts = zip(held, np.array_split(proposed, len(held)), strict=True)
+    by_chain = np.array([bridge(chain[None], own)[0] for chain, own in parts])
+    error = np.maximum(error, by_chain.std(ddof=1) / np.sqrt(len(by_chain)))
+    if not error <= LARGEST_ERROR:
+        raise _unreliable("the posterior is too unlike a Gaussian")
+    return LogEvidence(log, float(error))
+
+
+def _unreliable(symptom: str) -> ValueError:
+    return ValueError(
+        f"This mixture's evidence cannot be estimated reliably: {symptom}. That is common where "
+        "there are more components than the data have clusters."
+    )
 
 
 def _values(density: Density, draws: xr.DataTree) -> tuple[Draws, int]:
+    """The informed variables' draws, chain after chain, and how many there are."""
     posterior = draws["posterior"]
     if missing := [name for name in density.informed if name not in posterior]:
         raise ValueError(f"The draws are not this model's: they have no {', '.join(missing)}.")
@@ -134,18 +183,17 @@ def _values(density: Density, draws: xr.DataTree) -> tuple[Draws, int]:
     return values, count
 
 
-class _Gaussian:
+class _Proposal:
     """A Gaussian in PyMC's unconstrained space, as a distribution of the model's own variables."""
 
     def __init__(self, density: Density, values: Draws) -> None:
         self.density = density
         start = density.initial(transformed=True)
         self.maps = {name: transformed(density, name, start[name][0]) for name in density.informed}
-        rows = self._unconstrained(values)[0]
-        self.centre, self.scale = rows.mean(axis=0), rows.std(axis=0)
-        self.standard = stats.multivariate_normal(cov=np.corrcoef(rows, rowvar=False))
+        self.gaussian = Gaussian.fitted(self._unconstrained(values)[0])
 
     def _unconstrained(self, values: Draws) -> tuple[np.ndarray, np.ndarray]:
+        """A row of unconstrained numbers for each point, and the log Jacobian of the way back."""
         density = self.density
         points = density.at(values)
         columns, log_jacobian = [], np.zeros(1)
@@ -159,35 +207,16 @@ class _Gaussian:
         return np.hstack(columns), log_jacobian
 
     def logpdf(self, values: Draws) -> np.ndarray:
+        """The log density at these values of the model's variables."""
         rows, log_jacobian = self._unconstrained(values)
-        standard = self.standard.logpdf((rows - self.centre) / self.scale)
-        return standard - np.log(self.scale).sum() - log_jacobian
+        return self.gaussian.logpdf(rows) - log_jacobian
 
     def draw(self, count: int, generator: np.random.Generator) -> Draws:
-        rows = self.standard.rvs(count, generator).reshape(count, -1) * self.scale + self.centre
+        """Independent draws of the model's variables."""
+        rows = self.gaussian.shifted(generator.normal(size=(count, len(self.gaussian.centre))))
         ends = np.cumsum([each.start.size for each in self.maps.values()])[:-1]
         points, values = Points(self.density.constants, {}, count), {}
         for (name, each), part in zip(self.maps.items(), np.split(rows, ends, 1), strict=True):
             points.known[each.free] = part.reshape(count, *each.start.shape)
             values[name] = points.known[self.density.symbols[name]] = points(each.value)
         return values
-
-
-def _bridge(held: np.ndarray, proposed: np.ndarray) -> LogEvidence:
-    """Meng and Wong's optimal bridge, from log(posterior / proposal) at the draws of each."""
-    odds = np.log(held.size / proposed.size)
-
-    def shares(log_evidence: float) -> tuple[np.ndarray, np.ndarray]:
-        shift = odds - log_evidence
-        return special.expit(-held - shift), special.expit(proposed + shift)
-
-    def imbalance(log_evidence: float) -> float:
-        first, second = shares(log_evidence)
-        return first.sum() - second.sum()
-
-    middle = np.median(held)
-    log_evidence = optimize.brentq(imbalance, middle - 500, middle + 500)
-    first, second = shares(log_evidence)
-    variance = first.var() / first.mean() ** 2 / array_stats.ess(first, method="mean")
-    variance += second.var() / second.mean() ** 2 / second.size
-    return LogEvidence(float(log_evidence), float(np.sqrt(variance)))

@@ -76,6 +76,8 @@ class Result:
         What the sampler recorded about each draw, as (chain, draw).
     exchangeable
         The variables whose mixture labels were aligned, each with its axis of components.
+    peaks_weighed
+        Whether separate peaks were looked for, and each that was found has its right share.
     """
 
     values: Draws
@@ -84,3 +86,4 @@ class Result:
     statistics: dict[str, np.ndarray] = field(default_factory=dict)
     exchangeable: dict[str, int | None] = field(default_factory=dict)
     advice: str = ""
+    peaks_weighed: bool = False

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable
 from math import ceil
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -111,6 +112,13 @@ def sample(
         message = f"The draws may be wrong: {problems}. {result.advice}"
         warnings.warn(message, SamplingWarning, stacklevel=3)
     return tree
+
+
+@one_at_a_time
+def sample_without_warning(model: pm.Model, **options: Any) -> xr.DataTree:
+    """Call `sample` for a caller that reads ``attrs["problems"]`` and reports them itself."""
+    with warnings.catch_warnings(action="ignore", category=SamplingWarning):
+        return sample(model, **options)
 
 
 def _request(

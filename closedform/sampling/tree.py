@@ -31,4 +31,6 @@ def as_tree(model: pm.Model, result: Result, request: Request) -> xr.DataTree:
     groups |= {name: group(x, dims=dims, sample_dims=[]) for name, x in data.items() if x}
     tree = xr.DataTree.from_dict(groups)
     tree.attrs.update(method=result.method, exchangeable=json.dumps(result.exchangeable))
+    # NetCDF cannot store a bool.
+    tree.attrs["peaks_weighed"] = int(result.peaks_weighed)
     return tree

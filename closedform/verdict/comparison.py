@@ -11,15 +11,13 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
-from closedform.engine.marginals.base import Marginal
-from closedform.engine.marginals.empirical import Empirical
 from closedform.errors import NoClosedForm
-from closedform.verdict import tables
 from closedform.verdict.claims.reading import ElementClaim
-from closedform.verdict.display import WIDTH, TextTable, display_rows
+from closedform.verdict.display import WIDTH, TextTable, display_table
 from closedform.verdict.judgement import Judgement
 from closedform.verdict.quantities import Quantity
 from closedform.verdict.statistics import Finding
+from closedform.verdict.tables import Table, comparison_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -81,14 +79,14 @@ class Comparison:
         interval, their ``exact_source`` ("closed form", "numerical" or "draws") and their
         ``exact_error`` as a share of the sd.
         """
-        return tables.public(self._rows)
+        return self._table.whole()
 
     def display(self, names: Iterable[str] | None = None) -> TextTable:
         """The table as a reader wants it: rounded, cut to length and with notes.
 
         `names` are the variables to show; by default all.
         """
-        return display_rows(self._rows, self._element, names)
+        return display_table(self._table, names)
 
     def text(self, names: Iterable[str] | None = None) -> str:
         """What printing shows, with only these variables in the table."""
@@ -134,19 +132,10 @@ class Comparison:
         )
 
     @cached_property
-    def _rows(self) -> pd.DataFrame:
-        return tables.summarise(
+    def _table(self) -> Table:
+        return comparison_table(
             self.model, self.quantities, self.claims, self.findings, self.posterior
         )
-
-    def _element(self, name: str, position: int) -> Marginal | None:
-        """The best that is known of one element's distribution: exact, or else from the draws."""
-        quantity = next((each for each in self.quantities if each.name == name), None)
-        if quantity is None or quantity.reference is not None:
-            marginal = self.posterior[name] if quantity is None else quantity.reference
-            return marginal.take(np.array(position))
-        values = quantity.by_element[position].ravel().astype(float)
-        return Empirical(values, discrete=quantity.discrete) if np.isfinite(values).all() else None
 
     @property
     def _judgements(self) -> list[tuple[str, Judgement]]:

@@ -1,7 +1,7 @@
 """A table of results as a reader wants it: few rows, earned digits, and notes on their sources."""
 
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +9,16 @@ import pandas as pd
 
 from closedform.engine.marginals.base import Marginal
 from closedform.graph.labels import listing
+from closedform.verdict.digits import rounded
 from closedform.verdict.reference import error_in_sds, unless_refused
 from closedform.verdict.statistics import LEVEL
-from closedform.verdict.tables import LEADING, exact_rows
+from closedform.verdict.tables import LEADING, Table, posterior_table
 
 WIDTH = 96
 MOST_ROWS = 24
-# A Deterministic of more elements than this gets only the rows that the unknowns leave over.
-SHORT = 3
+# A Deterministic of more elements than this gets only the rows that the unknowns leave over, and
+# a discrete vector gets no lines of probabilities.
+SHORT = 4
 # So many discrete elements get a line of probabilities. Past MOST_STATES only the LIKELIEST states
 # are in it, and past an interquartile range of WIDEST_LISTED even those hold too little to tell.
 MOST_LISTED, MOST_STATES, LIKELIEST, WIDEST_LISTED = 8, 12, 5, 12
@@ -25,16 +27,13 @@ DIAGNOSTICS = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".2f"}
 # The 5.5% quantile of Normal draws has about twice the standard error of their mean.
 BOUND_ERROR = 2
 ABSENT = "-"
-# Stands for a moment that draws or a cut-off sum cannot give, though it may exist.
+# Stands for a moment that draws cannot give, though it may exist.
 UNSETTLED = "unsettled"
 SOURCES = {
     "closed form": "in closed form",
     "numerical": "from numerical integration, with an error of about {:.1g} sd",
     "draws": "from independent draws of the exact posterior, with an error of about {:.1g} sd",
 }
-
-# Gives the distribution of a variable's element at a flat position, if anything is known of it.
-type Elements = Callable[[str, int], Marginal | None]
 
 
 class TextTable(NamedTuple):
@@ -44,7 +43,9 @@ class TextTable(NamedTuple):
     notes: list[str]
 
     def __str__(self) -> str:
-        notes = [textwrap.fill(note, WIDTH) for note in self.notes]
+        # A line never breaks inside an equation, whose spaces are hidden while it is wrapped.
+        held = [note.replace(" = ", "\0=\0") for note in self.notes]
+        notes = [textwrap.fill(note, WIDTH).replace("\0", " ") for note in held]
         return "\n".join([self.cells.to_string(), *notes]) if len(self.cells) else ""
 
 
@@ -53,13 +54,13 @@ def display_posterior(posterior: Any, names: Iterable[str] | None = None) -> Tex
 
     `names` are the variables to show; by default all.
     """
-    rows = exact_rows(posterior, list(posterior if names is None else names))
-    cells, notes = display_rows(rows, lambda name, at: posterior[name].take(np.array(at)), None)
+    cells, notes = display_table(posterior_table(posterior, posterior if names is None else names))
     return TextTable(cells.rename(columns=lambda column: column.removeprefix("exact_")), notes)
 
 
-def display_rows(rows: pd.DataFrame, element: Elements, names: Iterable[str] | None) -> TextTable:
-    """Choose, round and annotate the rows that `tables.summarise` gives."""
+def display_table(table: Table, names: Iterable[str] | None = None) -> TextTable:
+    """Choose, round and annotate a table's rows; `names` are the variables to show."""
+    rows = table.outline
     if names is not None:
         wanted = {shown for name in names for shown in (name, f"sorted {name}")}
         chosen = rows["variable"].isin(wanted) | rows["variable"].str.startswith("sorted(")
@@ -68,10 +69,12 @@ def display_rows(rows: pd.DataFrame, element: Elements, names: Iterable[str] | N
         return TextTable(pd.DataFrame(), [])
     total = len(rows)
     rows = rows.sort_values("free", ascending=False, kind="stable")
-    rows = rows.iloc[np.sort(_priority(rows)[:MOST_ROWS])]
-    cells = pd.DataFrame([_cells(row, element) for _, row in rows.iterrows()], index=rows.index)
+    is_short = rows.groupby("variable")["free"].transform("size").to_numpy() <= SHORT
+    rows = rows.assign(short=is_short)
+    rows = table.filled(rows.iloc[np.sort(_priority(rows)[:MOST_ROWS])])
+    cells = pd.DataFrame([_cells(row, table) for _, row in rows.iterrows()], index=rows.index)
     cells = cells[[x for x in (*LEADING, *BOUNDS, *DIAGNOSTICS) if x in cells]].fillna(ABSENT)
-    notes = [*_discrete_notes(rows, element), _sources(rows), *_missing_moments(cells)]
+    notes = [*_discrete_notes(rows, table), _sources(rows), *_missing_moments(cells)]
     if total > len(rows):
         notes.append(f"({len(rows)} of {total:,} rows; .table has them all)")
     return TextTable(cells, notes)
@@ -80,8 +83,7 @@ def display_rows(rows: pd.DataFrame, element: Elements, names: Iterable[str] | N
 def _priority(rows: pd.DataFrame) -> np.ndarray:
     """Row numbers: a few that failed or were claimed, then the first rows of every variable."""
     place = rows.groupby("variable", sort=False).cumcount().to_numpy().copy()
-    lengths = rows.groupby("variable")["free"].transform("size").to_numpy()
-    place[~rows["free"].to_numpy(bool) & (lengths > SHORT)] += len(rows)
+    place[~(rows["free"] | rows["short"]).to_numpy(bool)] += len(rows)
     if "claim_text" in rows:
         place[rows["claim_text"].isna().to_numpy()] += 2 * len(rows)
     if "p_value" in rows:
@@ -91,20 +93,17 @@ def _priority(rows: pd.DataFrame) -> np.ndarray:
     return np.argsort(place, kind="stable")
 
 
-def _discrete_notes(rows: pd.DataFrame, element: Elements) -> list[str]:
+def _discrete_notes(rows: pd.DataFrame, table: Table) -> list[str]:
     """Lines of probabilities for the first discrete scalars and elements of short vectors."""
-    if "discrete" not in rows:
-        return []
-    sizes = rows.groupby("variable")["free"].transform("size")
-    listed = rows[rows["discrete"].eq(True) & (sizes <= SHORT) & rows["position"].notna()]
+    listed = rows[rows["discrete"] & rows["short"]]
     lines = []
     for label, row in listed[:MOST_LISTED].iterrows():
-        if (marginal := element(row["variable"], int(row["position"]))) is not None:
+        if (marginal := table.element(row["variable"], row["position"])) is not None:
             lines.append(_state_probabilities(str(label), marginal))
     return [line for line in lines if line]
 
 
-def _cells(row: pd.Series, element: Elements) -> dict[str, str]:
+def _cells(row: pd.Series, table: Table) -> dict[str, str]:
     """The cells that this row has. The interval is the exact one, where there is one."""
     source = row.get("exact_source")
     prefix = "exact_" if pd.notna(source) else ""
@@ -124,13 +123,13 @@ def _cells(row: pd.Series, element: Elements) -> dict[str, str]:
         error = (spread or 0) / np.sqrt(row["ess_tail"]) if row["ess_tail"] > 0 else 0
         cells |= {x: bound(row[x], error) for x in BOUNDS}
         cells |= {x: format(row[x], form) for x, form in DIAGNOSTICS.items() if pd.notna(row[x])}
-        if not prefix and (drawn := element(row["variable"], int(row["position"]))) is not None:
+        if not prefix and (drawn := table.element(row["variable"], row["position"])) is not None:
             moments = {"mean": drawn.mean(), "sd": drawn.std()}
             cells |= {x: UNSETTLED for x, value in moments.items() if np.isnan(value)}
     if prefix:
         error = row["exact_error"] * (spread or 0)
         for column in ("exact_mean", "exact_sd"):
-            unsettled = np.isnan(row[column]) and source != "closed form"
+            unsettled = np.isnan(row[column]) and source == "draws"
             cells[column] = UNSETTLED if unsettled else rounded(row[column], spread, error)
         cells |= {x: bound(row[f"exact_{x}"], error) for x in BOUNDS}
     if isinstance(written := row.get("claim_text"), str):
@@ -138,28 +137,6 @@ def _cells(row: pd.Series, element: Elements) -> dict[str, str]:
         if not written:
             cells["claim_sd"] = rounded(row["claim_sd"], spread)
     return cells
-
-
-def rounded(value: float, spread: float | None, error: float = 0.0) -> str:
-    """A number to the third digit of its `spread`, or to the first digit of a larger `error`.
-
-    So 1e9 with an sd of 0.001 still shows what matters, and no digit is pure noise.
-    """
-    if not np.isfinite(value):
-        return "undefined" if np.isnan(value) else "infinite" if value > 0 else "-infinite"
-    if spread is None:
-        return f"{value:.6g}"
-    decimals = 2 - int(np.floor(np.log10(spread)))
-    if 0 < error < np.inf:
-        decimals = min(decimals, -int(np.floor(np.log10(error))))
-    step = 10.0 ** -min(decimals, 300)
-    # A value far below the last digit is noise, unless it is known without error.
-    if abs(value) < step / 2 and (error > 0 or abs(value) < 1e-9 * spread):
-        return f"{0:.{decimals}f}" if 0 < decimals <= 7 and error > 0 else "0"
-    if -6 <= decimals <= 7 and step / 2 <= abs(value) < 1e12:
-        return f"{round(value, decimals):.{max(decimals, 0)}f}"
-    digits = decimals + int(np.floor(np.log10(abs(value)))) + 1
-    return f"{value:.{int(np.clip(digits, 1 if error > 0 else 3, 17))}g}"
 
 
 def _sources(rows: pd.DataFrame) -> str:
@@ -171,8 +148,8 @@ def _sources(rows: pd.DataFrame) -> str:
         kinds[SOURCES[source].format(own["exact_error"].max())] = listing(own["variable"].unique())
     if not kinds:
         return "(The posterior's numbers are estimated from the sampler's draws.)"
-    how = "; ".join(f"for {names} {kind}" for kind, names in kinds.items())
-    how = next(iter(kinds)) if len(kinds) == 1 else how
+    how = "; ".join(f"for {names}, {kind}" for kind, names in kinds.items())
+    how = next(iter(kinds)) if len(kinds) == 1 else f"as follows: {how}"
     if "mean" not in rows:
         return f"(The posterior's numbers are {how}.)"
     rest = " Rows with no exact value show the draws' interval." * bool(sources.isna().any())
@@ -209,7 +186,8 @@ def _state_probabilities(label: str, marginal: Marginal) -> str | None:
     if (states := unless_refused(marginal.states)) is None:
         return None
     masses = marginal.pmf(states)
-    possible = np.count_nonzero(masses)
+    if (possible := np.count_nonzero(masses)) < 2:
+        return None
     count = possible if possible <= MOST_STATES else LIKELIEST
     shown = np.sort(np.argsort(-masses, kind="stable")[:count])
     # A probability's error is at most half the error in sds.

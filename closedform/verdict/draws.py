@@ -56,7 +56,8 @@ def judge_draws(result: Comparison, reference: Reference) -> Comparison:
     result = replace(result, diagnostics=diagnostics, findings=singly)
     problems = health.frozen(result.quantities, singly) or health.unhealthy(diagnostics)
     # With an exact answer the tests settle the sampler's own doubts; without one, they stand.
-    if not problems and result.posterior is None and notes.get("problems"):
+    # They say more than the diagnostics do, for instance that there are several peaks.
+    if notes.get("problems") and (problems or result.posterior is None):
         problems = [notes["problems"]]
     if problems:
         reason = (
@@ -71,7 +72,11 @@ def judge_draws(result: Comparison, reference: Reference) -> Comparison:
     jointly += _hold_log_density([each for each in raw if each.free], reference)
     findings = singly + jointly
     result = replace(result, findings=findings, detectable_shift=detectable_shift(findings))
-    return replace(result, on_draws=_conclude(result, singly, bool(reference.draws)))
+    judgement = _conclude(result, singly, bool(reference.draws))
+    if judgement.verdict != "agree" and notes.get("problems"):
+        doubts = f"The sampler had doubts of its own: {notes['problems']}."
+        judgement = replace(judgement, reason=f"{judgement.reason} {doubts}")
+    return replace(result, on_draws=judgement)
 
 
 def _sensitivity(shift: float | None) -> str:

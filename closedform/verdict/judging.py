@@ -6,7 +6,6 @@ from typing import Any
 import pymc as pm
 import xarray as xr
 
-from closedform import sampling
 from closedform.engine import posterior as engine
 from closedform.errors import AuditFailed, InvalidModel, NoClosedForm
 from closedform.graph.reader import require_valid_shapes
@@ -85,7 +84,10 @@ def compare(
     if draws is None and (always_sample or not _can_be_marked(claims, reference)):
         # With nothing to test, longer chains would only take longer.
         min_ess = OWN_ESS if posterior is not None or claim is not None else None
-        draws = sampling.sample(
+        # Imported here, since judging given draws needs neither Numba nor nutpie.
+        from closedform.sampling.run import sample_without_warning
+
+        draws = sample_without_warning(
             model, random_seed=random_seed, progressbar=progressbar, min_ess=min_ess
         )
         quantities = read_quantities(model, draws)

@@ -1,107 +1,148 @@
-"""The numbers of a comparison, in a table with one row for each element."""
+"""The numbers of a posterior, exact or sampled, in a table with one row for each element.
 
+A table starts as an outline, which is cheap, so that numbers are worked out only for the rows
+that are wanted.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
+import xarray as xr
 
+from closedform.engine.marginals.base import Marginal
+from closedform.engine.marginals.empirical import Empirical
 from closedform.verdict.claims.reading import ElementClaim
-from closedform.verdict.quantities import Quantity, as_tree
+from closedform.verdict.quantities import Quantity, variable_shapes
 from closedform.verdict.reference import error_in_sds, unless_refused
 from closedform.verdict.statistics import Finding
 
 # ArviZ's default interval, with equal tails.
 INTERVAL = 0.89
 LEADING = ["mean", "exact_mean", "claim_mean", "sd", "exact_sd", "claim_sd"]
-# What only the display needs: the row's variable and its flat position there, whether that is an
-# unknown and whether it is discrete, and a number claimed, as it was written.
-FOR_DISPLAY = ["variable", "position", "free", "discrete", "claim_text"]
+# The outline's columns: the row's variable and its flat position there, whether that is an
+# unknown, and whether it is discrete.
+OUTLINE = ["variable", "position", "free", "discrete"]
 
 
-def summarise(
+@dataclass(frozen=True)
+class Table:
+    """The `outline` of a table, and by variable the `exact` marginals and the `drawn` values."""
+
+    outline: pd.DataFrame
+    exact: dict[str, Marginal]
+    drawn: dict[str, Quantity]
+
+    def filled(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """These rows of the outline, with ArviZ's summary of the draws and the exact numbers."""
+        parts = []
+        for name, own in rows.groupby("variable", sort=False):
+            positions, columns = own["position"].to_numpy(int), {}
+            if name in self.drawn:
+                columns |= _drawn_columns(self.drawn[name].by_element[positions])
+            if name in self.exact:
+                columns |= _exact_columns(self.exact[name].take(positions))
+            parts.append(pd.DataFrame(columns | dict(own.items()), own.index))
+        return pd.concat(parts) if parts else rows
+
+    def whole(self) -> pd.DataFrame:
+        """Every row, in the columns that a user sees, with the means and sds at the front."""
+        rows = self.filled(self.outline).drop(columns=[*OUTLINE, "claim_text"], errors="ignore")
+        return rows[[x for x in LEADING if x in rows] + [x for x in rows if x not in LEADING]]
+
+    def element(self, name: str, position: int) -> Marginal | None:
+        """The best that is known of one element's distribution: exact, or else from the draws."""
+        if name in self.exact:
+            return self.exact[name].take(np.array(position))
+        if name not in self.drawn:
+            return None
+        values = self.drawn[name].by_element[position].ravel().astype(float)
+        finite = np.isfinite(values).all()
+        return Empirical(values, discrete=self.drawn[name].discrete) if finite else None
+
+
+def comparison_table(
     model: pm.Model,
     quantities: list[Quantity],
     claims: list[ElementClaim],
     findings: list[Finding],
     posterior: Any,
-) -> pd.DataFrame:
-    """One row per element. `p_value` is the worst test's, times the number of all the tests."""
-    parts = [_drawn_rows(quantity) for quantity in quantities]
-    keys = [(each.name, index) for each in quantities for index in np.ndindex(each.shape)]
-    by_key = {(each.name, each.index): each for each in claims}
-    free = {variable.name for variable in model.free_RVs}
-    drawn = {each.name for each in quantities}
+) -> Table:
+    """A row for each element that was drawn or claimed.
+
+    `p_value` is the element's worst test's, times the number of all the tests, and `claim_text`
+    is a number claimed, as it was written.
+    """
+    drawn = {each.name: each for each in quantities}
+    exact = {each.name: each.reference for each in quantities if each.reference is not None}
+    outlines = [_outline(x.name, x.labels, x.free, x.discrete) for x in quantities]
+    shapes = variable_shapes([model[name] for name in {each.name for each in claims}])
+    claimed = {
+        (x.name, int(np.ravel_multi_index(x.index, shapes[x.name])) if x.index else 0): x
+        for x in claims
+    }
     for name in dict.fromkeys(each.name for each in claims if each.name not in drawn):
-        own = [each for each in by_key.values() if each.name == name]
-        rows = pd.DataFrame({"variable": name, "free": name in free}, [x.label for x in own])
-        if posterior is not None and (marginal := _marginal(posterior, name)) is not None:
-            positions = np.arange(marginal.size).reshape(marginal.shape)
-            picked = np.array([positions[each.index] for each in own])
-            rows = rows.assign(position=picked, **exact_columns(marginal.take(picked)))
-        parts.append(rows)
-        keys += [(name, each.index) for each in own]
-    table = pd.concat(parts)
+        marginal = None
+        if posterior is not None:
+            marginal = unless_refused(lambda name=name: posterior[name])  # type: ignore[misc]
+        if marginal is not None:
+            exact[name] = marginal
+        labels = {at: each.label for (owner, at), each in claimed.items() if owner == name}
+        free, discrete = model[name] in model.free_RVs, marginal is not None and marginal.discrete
+        rows = _outline(name, list(labels.values()), free, discrete)
+        outlines.append(rows.assign(position=list(labels)))
+    outline = pd.concat(outlines)
     if claims:
-        claimed = [by_key[key].claimed if key in by_key else None for key in keys]
-        table["claim_mean"] = [np.nan if x is None else float(x.mean()) for x in claimed]
-        table["claim_sd"] = [np.nan if x is None else float(x.std()) for x in claimed]
-        table["claim_text"] = [None if x is None else getattr(x, "text", "") for x in claimed]
+        keys = zip(outline["variable"], outline["position"], strict=True)
+        answers = [claimed[key].claimed if key in claimed else None for key in keys]
+        outline["claim_mean"] = [np.nan if x is None else float(x.mean()) for x in answers]
+        outline["claim_sd"] = [np.nan if x is None else float(x.std()) for x in answers]
+        outline["claim_text"] = [None if x is None else getattr(x, "text", "") for x in answers]
     if findings:
         tests = sum(finding.tests for finding in findings)
         adjusted = {finding.label: min(1.0, tests * finding.p_value) for finding in findings}
-        table["p_value"] = [adjusted.get(label, np.nan) for label in table.index]
-    return table
+        outline["p_value"] = [adjusted.get(label, np.nan) for label in outline.index]
+    return Table(outline, exact, drawn)
 
 
-def public(table: pd.DataFrame) -> pd.DataFrame:
-    """The columns that a user sees, with the means and sds side by side at the front."""
-    leading = [column for column in LEADING if column in table]
-    return table[leading + [x for x in table if x not in leading and x not in FOR_DISPLAY]]
+def posterior_table(posterior: Any, names: Iterable[str]) -> Table:
+    """A row for each element of these variables of an exact posterior."""
+    exact = {name: posterior[name] for name in names}
+    labels = posterior.solved.description.labels
+    outlines = [
+        _outline(name, labels(name, each.shape), name in posterior.variables, each.discrete)
+        for name, each in exact.items()
+    ]
+    return Table(pd.concat(outlines) if outlines else pd.DataFrame(columns=OUTLINE), exact, {})
 
 
-def exact_rows(posterior: Any, names: list[str]) -> pd.DataFrame:
-    """The rows of these variables of an exact posterior, with no draws beside them."""
-    parts = []
-    for name in names:
-        marginal = posterior[name]
-        labels = posterior.solved.description.labels(name, marginal.shape)
-        own = {
-            "variable": name,
-            "position": range(len(labels)),
-            "free": name in posterior.variables,
-        }
-        parts.append(pd.DataFrame(own | exact_columns(marginal), labels))
-    return pd.concat(parts) if parts else pd.DataFrame(columns=FOR_DISPLAY)
+def _outline(name: str, labels: list[str], free: bool, discrete: bool) -> pd.DataFrame:
+    columns = [name, range(len(labels)), free, bool(discrete)]
+    return pd.DataFrame(dict(zip(OUTLINE, columns, strict=True)), labels)
 
 
-def exact_columns(marginal: Any) -> dict[str, Any]:
-    """Each element's mean, sd and interval, with where they come from and how accurate they are."""
-    tails = np.reshape([1 - INTERVAL, 1 + INTERVAL], (2, *(1,) * len(marginal.shape))) / 2
-    lower, upper = marginal.ppf(tails)
+def _exact_columns(marginal: Marginal) -> dict[str, Any]:
+    """A vector's means, sds and intervals, with where they come from and how accurate they are."""
+    lower, upper = marginal.ppf([[(1 - INTERVAL) / 2], [(1 + INTERVAL) / 2]]).astype(float)
     return {
-        "exact_mean": np.ravel(marginal.mean()).astype(float),
-        "exact_sd": np.ravel(marginal.std()).astype(float),
-        "exact_eti89_lb": np.ravel(lower).astype(float),
-        "exact_eti89_ub": np.ravel(upper).astype(float),
+        "exact_mean": marginal.mean().astype(float),
+        "exact_sd": marginal.std().astype(float),
+        "exact_eti89_lb": lower,
+        "exact_eti89_ub": upper,
         "exact_source": marginal.source,
         "exact_error": error_in_sds(marginal),
-        "discrete": bool(marginal.discrete),
     }
 
 
-def _marginal(posterior: Any, name: str) -> Any:
-    return unless_refused(lambda: posterior[name])
-
-
-def _drawn_rows(quantity: Quantity) -> pd.DataFrame:
+def _drawn_columns(values: np.ndarray) -> dict[str, Any]:
+    """ArviZ's summary of draws with the axes (element, chain, draw)."""
+    draws = xr.Dataset({"x": (("element", "chain", "draw"), values.astype(float))})
+    tree = xr.DataTree.from_dict({"posterior": draws})
     # Constant draws have no R-hat; the verdict says what that means.
     with np.errstate(all="ignore"):
-        summary = az.summary(as_tree([quantity]), ci_prob=INTERVAL, ci_kind="eti", round_to="none")
-    table = pd.DataFrame(summary.to_numpy(dtype=float), quantity.labels, summary.columns)
-    table = table.assign(variable=quantity.name, free=quantity.free, discrete=quantity.discrete)
-    table["position"] = range(len(table))
-    if quantity.reference is not None:
-        table = table.assign(**exact_columns(quantity.reference))
-    return table
+        summary = az.summary(tree, ci_prob=INTERVAL, ci_kind="eti", round_to="none")
+    return {column: summary[column].to_numpy(float) for column in summary}

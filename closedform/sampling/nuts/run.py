@@ -50,6 +50,7 @@ def sample_by_nuts(density: Density, supports: dict[str, Support], request: Requ
         attempt.chains.statistics,
         symmetry.axes() if symmetry else {},
         advice or _advice(attempt.health),
+        peaks_weighed=len(starts.peaks) < 2 or not attempt.health.problems,
     )
 
 

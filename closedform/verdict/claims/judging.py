@@ -12,6 +12,7 @@ from closedform.verdict.claims import marking, numbers, slips
 from closedform.verdict.claims.against_draws import EXACT_LEVEL, hold_claims, hold_dependence
 from closedform.verdict.claims.numbers import ClaimedMean
 from closedform.verdict.claims.reading import Claims, ElementClaim
+from closedform.verdict.digits import rounded
 from closedform.verdict.judgement import Judgement
 from closedform.verdict.quantities import Quantity
 from closedform.verdict.reference import Reference, unless_refused
@@ -79,8 +80,8 @@ def _mark(elements: list[ElementClaim], claims: Claims, reference: Reference) ->
     if whole := [i for i, each in enumerate(elements) if not each.is_number]:
         names = listing(dict.fromkeys(elements[i].name for i in whole))
         sentence = f"Your claim for {names} is the exact posterior"
-        if rounded := [i for i in whole if marks[i].rounded]:
-            label, truth = elements[rounded[0]].label, exact[rounded[0]]
+        if shortened := [i for i in whole if marks[i].rounded]:
+            label, truth = elements[shortened[0]].label, exact[shortened[0]]
             sentence += f", rounded: with more digits, {label} is {_named(truth)}"
         elif numerical := [marking.tolerance(exact[i]) for i in whole if exact[i].error]:
             sentence += f", to within {max(numerical):.1g} in every probability tried"
@@ -118,7 +119,14 @@ def _why_wrong(claim: ElementClaim, truth: Any, reference: Reference) -> str:
 
 def _named(marginal: Any) -> str:
     """A marginal's description, to stand inside a sentence."""
-    return re.sub("^A ", "a ", str(marginal))
+    if marginal.family is not None or marginal.discrete:
+        return re.sub("^A ", "a ", str(marginal))
+    spread = numbers.accuracy(marginal)[0]
+    mean, sd = (
+        rounded(float(x), spread or None, marginal.error * spread)
+        for x in (marginal.mean(), marginal.std())
+    )
+    return f"a distribution with mean {mean} and sd {sd}"
 
 
 def _prior(posterior: Any, claim: ElementClaim) -> Any:

@@ -68,7 +68,10 @@ def read_number(key: str, number: Any) -> ClaimedMean:
             return ClaimedMean(float(Fraction(text)), 0.0, text)
         written = Decimal(text)
     except (InvalidOperation, ValueError, ZeroDivisionError):
-        raise InvalidClaim(f"The claim for {key}, {text!r}, is not a number.") from None
+        raise InvalidClaim(
+            f"The claim for {key}, {text!r}, is not a number. Write a distribution without "
+            "quotes, by its name in SciPy, as in scipy.stats.beta(5, 9)."
+        ) from None
     if written.is_nan():
         raise InvalidClaim(f"The claim for {key} is NaN, which is not a number.")
     _, digits, exponent = written.as_tuple()

@@ -3,12 +3,14 @@
 import itertools
 import json
 
+import arviz as az
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from scipy import special, stats
 
+import closedform as cf
 from benchmarks import calibrate_mixture
 from closedform.sampling.diagnostics import diagnose
 from closedform.sampling.mixtures import mixture_evidence, responsibilities
@@ -140,8 +142,13 @@ def summed_over_labellings(data, count):
 
 @pytest.mark.parametrize(
     ("data", "count"),
-    [([-8.2, -7.5, 7.9, 8.4], 2), ([0.1, -0.3, 0.4], 2), ([-9.2, -8.5, 0.3, -0.2, 8.6, 9.1], 3)],
-    ids=["apart", "overlapping", "three"],
+    [
+        ([-8.2, -7.5, 7.9, 8.4], 2),
+        ([0.1, -0.3, 0.4], 2),
+        ([-9.2, -8.5, 0.3, -0.2, 8.6, 9.1], 3),
+        ([-6.2, -5.5, -6.4, 5.9, 6.4], 3),
+    ],
+    ids=["apart", "overlapping", "three", "a spare component"],
 )
 def test_evidence_counts_every_labelling_once(data, count):
     with pm.Model() as model:
@@ -154,14 +161,41 @@ def test_evidence_counts_every_labelling_once(data, count):
     )
 
 
-# A spare component has several places to go, which the sampler reports.
-@pytest.mark.filterwarnings("ignore:The draws may be wrong")
-def test_evidence_chooses_the_number_of_components():
-    points = clusters(2, 80)[0]
-    evidences = [
-        mixture_evidence(gaussian_mixture(points, components=k), random_seed=1) for k in (1, 2, 3)
-    ]
-    assert np.argmax([each.log for each in evidences]) == 1
+def test_evidence_of_the_factory_is_the_exact_one_and_chooses_the_components():
+    points = clusters(2, 10)[0]
+    models = [gaussian_mixture(points, components=count) for count in (1, 2)]
+    evidences = [mixture_evidence(model, random_seed=1) for model in models]
+    for model, found in zip(models, evidences, strict=True):
+        assert found.log == pytest.approx(cf.exact(model).log_evidence, abs=4 * found.error)
+    assert evidences[1].log > evidences[0].log
+
+
+def test_evidence_is_right_from_draws_that_all_missed_a_peak():
+    """Two components for three clusters: the middle one joins the left or the right."""
+    data = np.array([-10.2, -9.6, -0.3, 0.4, 9.7, 10.1])
+    with pm.Model() as model:
+        weights = pm.Dirichlet("w", np.full(2, 2))
+        pm.NormalMixture("x", weights, pm.Normal("means", 0, 10, shape=2), 1, observed=data)
+    generator = np.random.default_rng(0)
+    one_peak = {
+        "w": generator.dirichlet([6, 4], (4, 1000)),
+        "means": generator.normal([-4.91, 9.85], [0.5, 0.7], (4, 1000, 2)),
+    }
+    evidence = mixture_evidence(model, az.from_dict({"posterior": one_peak}), random_seed=1)
+    assert evidence.error < 0.05
+    assert evidence.log == pytest.approx(summed_over_labellings(data, 2), abs=4 * evidence.error)
+
+
+def test_poor_draws_give_no_evidence():
+    model = built(summed_labels)
+    tree = sampled(model)
+    apart, unweighed = tree.copy(deep=True), tree.copy(deep=True)
+    apart["posterior"]["means"].values[0] += 1
+    with pytest.raises(ValueError, match="reliably: the chains disagree"):
+        mixture_evidence(model, apart, random_seed=1)
+    unweighed.attrs.update(peaks_weighed=0, problems="there are 40 peaks")
+    with pytest.raises(ValueError, match="reliably: there are 40 peaks"):
+        mixture_evidence(model, unweighed, random_seed=1)
 
 
 def test_evidence_refuses_an_ordered_prior():

@@ -9,7 +9,10 @@ import pytest
 from scipy import stats
 
 import closedform as cf
-from closedform.verdict.display import rounded
+from closedform.verdict.digits import rounded
+from closedform.verdict.marginal_tests import hold
+from closedform.verdict.quantities import Quantity
+from closedform.verdict.statistics import failures
 from tests.closedform.verdict import examples
 from tests.closedform.verdict.examples import SIZE, coin, tree
 
@@ -141,3 +144,51 @@ def test_constant_draws_neither_warn_nor_leave_a_filter():
         before = list(warnings.filters)
         assert "agree" in str(cf.compare(model, tree(ill=np.zeros(SIZE, int))))
         assert warnings.filters == before
+
+
+def test_a_numerical_answer_says_so_and_gives_its_error():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.LogNormal("rate"), observed=3)
+    posterior = cf.exact(model)
+    result = cf.compare(model, claim={"rate": 1.0})
+    for shown in (cf.display_posterior(posterior), result.display()):
+        assert "numerical integration, with an error of about" in shown.notes[0]
+    assert 0 < result.table.loc["rate", "exact_error"] < 0.005
+
+
+def test_the_verdict_allows_for_the_error_of_the_exact_answer(random):
+    values = random.normal(0.04, 1, (4, 25_000))
+    with pm.Model() as model:
+        pm.Normal("x")
+    marginal = cf.exact(model)["x"]
+    quantity = Quantity("x", ["x"], values, False, marginal)
+    assert failures(hold(quantity, random))
+    marginal.error = 0.02
+    assert not failures(hold(quantity, random))
+
+
+def test_without_an_exact_answer_the_draws_give_states_and_heavy_tails(random):
+    with pm.Model() as model:
+        pm.Cauchy("c", 0, 1)
+        pm.Bernoulli("z", 0.25, shape=2)
+    z = random.permuted(np.arange(8000).reshape(2, -1) % 4 == 0, axis=1).T.reshape(*SIZE, 2)
+    draws = tree(c=random.standard_cauchy(SIZE), z=z.astype(int))
+    cells, notes = cf.compare(model, draws, exact=False).display()
+    assert (cells.loc["c", "mean"], cells.loc["c", "sd"]) == ("unsettled", "unsettled")
+    assert float(cells.loc["c", "eti89_ub"]) == pytest.approx(stats.cauchy.ppf(0.945), abs=1.2)
+    assert "P(z[1]=0) = 0.75, P(z[1]=1) = 0.25 (estimated from draws)" in notes
+
+
+def test_a_count_shows_its_likeliest_states():
+    with pm.Model() as model:
+        pm.Poisson("n", 3)
+    line = cf.display_posterior(cf.exact(model)).notes[0]
+    assert f"P(n=2) = {stats.poisson(3).pmf(2):.3f}" in line
+    assert f"all others {1 - stats.poisson(3).pmf(range(1, 6)).sum():.3f}" in line
+
+
+def test_an_unknown_that_has_only_exact_draws_is_tested_against_them(random, monkeypatch):
+    monkeypatch.setattr("closedform.verdict.reference.Reference.marginal", lambda *_: None)
+    assert cf.compare(coin(), tree(p=random.beta(5, 9, SIZE))).verdict == "agree"
+    result = cf.compare(coin(), tree(p=random.beta(5, 11, SIZE)))
+    assert "For p, the draws lie too low" in result.reason
