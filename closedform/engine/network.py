@@ -1,56 +1,64 @@
 """A part whose unknowns are all discrete."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from pytensor.graph.basic import Variable
 
 from closedform.engine import limits
 from closedform.engine.discrete import elimination
-from closedform.engine.discrete.elimination import Bucket, Elimination, Factor, Scope
-from closedform.engine.discrete.scopes import Grid, States
+from closedform.engine.discrete.elimination import Elimination, Factor, Scope
+from closedform.engine.discrete.factor_graph import FactorGraph, by_scope, tabulated
+from closedform.engine.discrete.scopes import Grid
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.mixture import Mixture
 from closedform.engine.marginals.prediction import categorical, predict, probabilities
 from closedform.engine.marginals.table import Tabulated
 from closedform.engine.solution import Solution, impossible, undefined
-from closedform.graph.algebra import NamedValues, flatten, join, scatter
+from closedform.errors import NoClosedForm
+from closedform.graph.algebra import NamedValues
 from closedform.graph.description import Description, Site
 from closedform.graph.evaluation import Evaluator
 
 
 class Network(Solution):
-    """Solves a part by variable elimination, with one small table for each scope of each site."""
+    """Solves a part by variable elimination, with one small table for each scope of each site.
+
+    Long sums get running totals where they stand in the sites, or in the expressions of `also`.
+    """
 
     method = "variable elimination"
 
-    def __init__(self, description: Description, sites: list[Site]) -> None:
+    def __init__(
+        self, description: Description, sites: list[Site], also: Iterable[Variable] = ()
+    ) -> None:
         super().__init__(description, sites)
-        self.states = States(description, self.unknowns.values())
-        names = {site: site.parents | {site.name} if site.free else site.parents for site in sites}
-        grids = {site: self.states.site_grid(site, names[site]) for site in sites}
-        self.scopes = [scope for grid in grids.values() for scope in grid.scopes]
-        self.sequence = elimination.order(self.scopes, self.states.sizes)
-        self.factors = {site: self._factors(site, grids[site], names[site]) for site in sites}
+        graph = tabulated(description, sites, list(self.unknowns.values()), self._ordered, also)
+        self.graph = graph
+        self.factors = {x: self._factors(x, grid, graph.names[x]) for x, grid in graph.grids.items()}
         self._settle_undefined()
-        self.solved = self.eliminate(self.sites)
+        self.solved = self.eliminate(self._all_factors)
         self.log_evidence = float(self.solved.rest)
         if self.log_evidence == -np.inf:
             raise impossible(sites, self.states)
-        self.check_cut_off(self.states)
+        self.check_cut_off(self.states.list_ends)
+
+    def _ordered(self, graph: FactorGraph) -> FactorGraph:
+        """Settle the order of elimination, which refuses a graph whose tables are too large."""
+        self.states = graph.states
+        self.scopes = [scope for grid in graph.grids.values() for scope in grid.scopes]
+        self.sequence = self._order(())
+        return graph
+
+    def _order(self, keep: Scope) -> list[int]:
+        return elimination.order(self.scopes, self.states.sizes, keep, self.states.additions)[0]
 
     def _factors(self, site: Site, grid: Grid, names: frozenset[str]) -> list[Factor]:
         """The site's log density, as a table for each scope; NaN where it is undefined."""
         columns = []
         for rows, values in self.states.chunks(grid, names, 8 * site.size):
-            evaluate = self.description.evaluator(values)
-            density = site.log_density(evaluate)
-            if len(grid.scopes) == 1:
-                sums = density.reshape(len(density), -1).sum(axis=1, keepdims=True)
-            else:
-                sums = scatter(grid.scope_of[None], density, len(grid.scopes))
-            if evaluate.broken.any():
-                sums = np.where(evaluate.broken[:, None], np.nan, sums)
+            evaluate = self.states.description.evaluator(values)
+            sums = by_scope(site.log_density(evaluate), grid, evaluate)
             columns.append(sums if len(sums) == rows else np.repeat(sums, rows, axis=0))
         table = columns[0] if len(columns) == 1 else np.concatenate(columns)
         return [
@@ -58,84 +66,92 @@ class Network(Solution):
             for position, scope in enumerate(grid.scopes)
         ]
 
+    @property
+    def _all_factors(self) -> list[Factor]:
+        return [factor for own in self.factors.values() for factor in own]
+
     def _settle_undefined(self) -> None:
         """A table may be undefined, say by an index out of range, only where it is not reached."""
+        if np.concatenate([x.ravel() for _, x in self._all_factors] + [[0]]).max() < np.inf:
+            return
         holes = [
             (site, scope, hole)
             for site, factors in self.factors.items()
             for scope, table in factors
             if (hole := ~(table < np.inf)).any()
         ]
-        if not holes:
-            return
         for site, factors in self.factors.items():
             self.factors[site] = [(scope, np.where(x < np.inf, x, 0)) for scope, x in factors]
-        everything = [factor for factors in self.factors.values() for factor in factors]
         for site, scope, hole in holes:
-            inside = [*everything, (scope, np.log(1.0 * hole))]
-            if Elimination(inside, self.states.sizes, self.sequence).rest > -np.inf:
+            if self.eliminate([*self._all_factors, (scope, np.log(1.0 * hole))]).rest > -np.inf:
                 raise undefined(site.name)
 
     def eliminate(
-        self, sites: list[Site], combine: Callable[[np.ndarray], np.ndarray] = elimination.log_sum
+        self,
+        factors: list[Factor],
+        combine: Callable[[np.ndarray], np.ndarray] = elimination.log_sum,
+        keep: Scope = (),
     ) -> Elimination:
-        """Eliminate with these sites' factors alone; the others only keep variables listed."""
-        wanted = set(sites)
-        factors = [
-            (scope, table if site in wanted else np.zeros(table.shape))
-            for site, own in self.factors.items()
-            for scope, table in own
-        ]
-        return Elimination(factors, self.states.sizes, self.sequence, (), combine)
+        """Eliminate all but `keep`, with these tables over the network's own scopes."""
+        sequence = self._order(keep) if keep else self.sequence
+        return Elimination(factors, self.states.sizes, sequence, keep, combine, self.states.additions)
 
     def joint(self, scope: Scope) -> np.ndarray:
         """The joint probabilities of these elements, with an axis for each."""
         found = self.solved.joint(scope)
         if found is not None:
             return found
-        factors = [factor for own in self.factors.values() for factor in own]
-        sequence = elimination.order(self.scopes, self.states.sizes, scope)
-        rest = Elimination(factors, self.states.sizes, sequence, scope).rest
-        return np.exp(rest - self.log_evidence)
+        return np.exp(self.eliminate(self._all_factors, keep=scope).rest - self.log_evidence)
 
     def marginal(self, name: str) -> Marginal:
         """The table of each element of one of the unknowns."""
-        ids, sizes = self.states.ids(name), self.states.sizes
-        width = max((sizes[variable] for variable in ids), default=1)
-        weights = np.zeros((width, len(ids)))
-        for column, variable in enumerate(ids):
-            weights[: sizes[variable], column] = self.joint((variable,))
-        values = np.arange(width)[:, None] + self.states.lowest[ids.start : ids.stop]
+        values = self.states.listed_values(name)
+        weights = np.zeros(values.shape)
+        for column, variable in enumerate(self.states.ids(name)):
+            weights[: self.states.sizes[variable], column] = self.joint((variable,))
         return Tabulated(values, weights, self.unknowns[name].shape)
 
-    def _weighted(
-        self, grid: Grid, names: frozenset[str], size: int
+    def _listing(
+        self, expressions: list[tuple[Variable, int]], shape: tuple[int, ...], size: int
     ) -> Iterator[tuple[np.ndarray, Evaluator]]:
-        """Rows of the grid, with the probability that each element gives to each."""
+        """List the states that an array's elements tell apart, with running totals if need be."""
+        roots = [expression for expression, _ in expressions]
+        try:
+            return self._weighted(expressions, shape, size)
+        except NoClosedForm:
+            totalled = Network(self.description, self.sites, roots)
+            if len(totalled.states.description.names) == len(self.states.description.names):
+                raise
+        return totalled._weighted(expressions, shape, size)
+
+    def _weighted(
+        self, expressions: list[tuple[Variable, int]], shape: tuple[int, ...], size: int
+    ) -> Iterator[tuple[np.ndarray, Evaluator]]:
+        """Rows of a grid, with the probability that each element gives to each."""
+        names = self.graph.discrete_in(expression for expression, _ in expressions)
+        grid = self.states.grid(expressions, names, shape)
         limits.require(grid.size * size, limits.TABLE_ENTRIES, "this marginal needs {} numbers")
         weights = np.stack([grid.rows(self.joint(scope), scope) for scope in grid.scopes], axis=1)
-        start = 0
-        for rows, values in self.states.chunks(grid, names, 8 * size):
-            yield (
-                weights[start : start + rows][:, grid.scope_of],
-                self.description.evaluator(values),
-            )
-            start += rows
+
+        def chunks(start: int = 0) -> Iterator[tuple[np.ndarray, Evaluator]]:
+            for rows, values in self.states.chunks(grid, names, 8 * size):
+                own = weights[start : start + rows][:, grid.scope_of]
+                yield own, self.states.description.evaluator(values)
+                start += rows
+
+        return chunks()
 
     def function(self, expression: Variable) -> Marginal:
         """The table of each element of an expression in the unknowns."""
-        names, shape = self.description.parents([expression]), self.description.shape(expression)
-        grid = self.states.grid([(expression, 0)], names, shape)
-        weighted = self._weighted(grid, names, int(np.prod(shape)))
+        shape = self.description.shape(expression)
+        weighted = self._listing([(expression, 0)], shape, int(np.prod(shape)))
         return Tabulated.of_expression(expression, weighted, shape)
 
     def prediction(self, site: Site) -> Marginal:
         """The site's distribution, averaged over the states of its parents."""
         sources = site.mixture or [site]
         expressions = [pair for source in sources for pair in source.expressions]
-        names = self.description.parents(expression for expression, _ in expressions)
-        grid = self.states.grid(expressions, names, sources[-1].batch_shape)
-        chunks = self._weighted(grid, names, site.size)
+        chunks = self._listing(expressions, sources[-1].batch_shape, site.size)
         if site.family.name == "Categorical" and site.drawable:
             return categorical(((w, probabilities(site, x)) for w, x in chunks), site.shape)
         core = (None,) * sources[-1].family.value_ndim
@@ -143,40 +159,17 @@ class Network(Solution):
 
     def weighted_values(self, names: frozenset[str]) -> tuple[np.ndarray, NamedValues]:
         """The possible joint states of these unknowns, with their probabilities."""
-        scope = tuple(sorted(variable for name in names for variable in self.states.ids(name)))
-        size = np.prod([float(self.states.sizes[variable]) for variable in scope])
-        limits.require(size, limits.STATES, "these variables have {} joint states")
-        joint = self.joint(scope)
-        states = np.zeros((np.count_nonzero(joint), len(self.states.sizes)), dtype=np.int32)
-        states[:, list(scope)] = np.argwhere(joint > 0)
-        values = self.states.values(states)
-        return joint[joint > 0], {name: values[name] for name in names}
+        joint = self.joint(self.states.joint_scope(names)).ravel()
+        return joint[joint > 0], {x: y[joint > 0] for x, y in self.states.scope_values(names).items()}
 
     def draw(self, count: int, rng: np.random.Generator) -> NamedValues:
         """Independent joint draws, each made backwards through the buckets."""
-
-        def pick(bucket: Bucket, given: tuple) -> np.ndarray:
-            edges = bucket.conditional.cumsum(axis=0)
-            if len(given) == 1:
-                return np.searchsorted(edges, rng.random(count) * edges[-1], side="right")
-            edges = edges[given]
-            return (rng.random(count) * edges[-1] >= edges).sum(axis=0)
-
-        return self.states.values(self.solved.trace(pick, count))
+        return self.states.values(self.solved.trace(elimination.at_random(rng, (count,)), (count,)).T)
 
     def log_density(self, values: NamedValues) -> np.ndarray:
         """The product of the buckets' conditionals, which the evidence plays no part in."""
-        flat = [flatten(values[name], site.shape) for name, site in self.unknowns.items()]
-        offsets = join([*flat, np.zeros((1, 0))], 1) - self.states.lowest
-        listed = (offsets >= 0) & (offsets < self.states.sizes) & (offsets % 1 == 0)
-        states = np.where(listed, offsets, 0).astype(int).T
-        result = np.where(listed.all(axis=1), 0, -np.inf)
-        for bucket in self.solved.buckets:
-            where = tuple(states[list(bucket.scope)])
-            result += bucket.table[where] - np.maximum(
-                bucket.message[where[1:]], elimination.LOG_FLOOR
-            )
-        return result
+        states, listed = self.states.numbers(values)
+        return np.where(listed, self.solved.log_probability(states), -np.inf)
 
     def expected_log_likelihood(self) -> float:
         """The posterior mean of the log density of the data."""

@@ -239,18 +239,24 @@ def _checked_one_by_one(density: Variable) -> Variable:
     """
     conditions = []
     while density.owner is not None and isinstance(density.owner.op, CheckParameterValue):
-        density, *stack = density.owner.inputs
-        while stack:
-            condition = stack.pop()
-            node = condition.owner
-            name = "" if node is None else core_name(node.op)
-            pools = name == "All" and condition.type.ndim == 0
-            if pools or name in ("MakeVector", "ScalarFromTensor"):
-                stack += node.inputs
-            else:
-                condition = pt.as_tensor(condition)
-                conditions.append(condition.all(range(density.type.ndim, condition.type.ndim)))
+        node, density = density.owner, density.owner.inputs[0]
+        conditions += [x.all(range(density.type.ndim, x.type.ndim)) for x in conditions_of(node)]
     return pt.switch(reduce(pt.and_, conditions), density, -np.inf) if conditions else density
+
+
+def conditions_of(check: Apply) -> list[Variable]:
+    """The arrays of truth values that one of PyMC's parameter checks requires to be all true."""
+    conditions, stack = [], check.inputs[1:]
+    while stack:
+        condition = stack.pop()
+        node = condition.owner
+        name = "" if node is None else core_name(node.op)
+        pools = name == "All" and condition.type.ndim == 0
+        if pools or name in ("MakeVector", "ScalarFromTensor"):
+            stack += node.inputs
+        else:
+            conditions.append(pt.as_tensor(condition))
+    return conditions
 
 
 def _optimised(inputs: list[Variable], output: Variable) -> Template:

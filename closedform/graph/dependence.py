@@ -14,6 +14,7 @@ from pytensor.tensor.elemwise import CAReduce
 from closedform.graph.algebra import align, join
 from closedform.graph.operations import (
     INDEXING,
+    core_name,
     index_entries,
     moved_inputs,
     positions_after,
@@ -66,10 +67,12 @@ class Dependence(Blank):
                 return union(symbolic, np.broadcast_shapes(*(x.shape[1:] for x in inputs)))
             if isinstance(node.op, CAReduce):
                 return self.pooled(reduced_axes(node))
+            if core_name(node.op) == "Dot":
+                return _product(*map(Dependence.of, inputs), *output_shapes(node, inputs))
             if count and not any(isinstance(value, Dependence) for value in inputs[count:]):
                 return _move(node, inputs, count, evaluator)
             if isinstance(node.op, INDEXING) and _picks_elements(node, inputs):
-                return _picked(node, inputs)
+                return _picked(node, inputs, evaluator)
         whole = union([value.everything() for value in symbolic], ())
         return [
             Dependence(None, whole.ids) if shape is None else whole.spread(shape)
@@ -81,6 +84,12 @@ def union(parts: list[Dependence], shape: tuple[int, ...]) -> Dependence:
     """A tensor of this shape whose elements depend on all that those of the parts do."""
     ids = [part.spread(shape).ids for part in parts]
     return Dependence(shape, ids[0] if len(ids) == 1 else _distinct(join(ids, -1)))
+
+
+def _product(left: Dependence, right: Dependence, shape: tuple[int, ...]) -> Dependence:
+    """Each element of a matrix product depends on one row and on one column."""
+    rows, columns = left.pooled((-1,)).ids[..., None, :], right.pooled((-2,)).ids[..., None, :, :]
+    return union([Dependence(shape, rows), Dependence(shape, columns)], shape)
 
 
 def _distinct(ids: np.ndarray) -> np.ndarray:
@@ -112,14 +121,19 @@ def _picks_elements(node: Apply, inputs: list[Any]) -> bool:
     return all(is_integer_index(node, position) for position in unknown)
 
 
-def _picked(node: Apply, inputs: list[Any]) -> Dependence:
-    """Each picked element depends on its own index, and on the whole of the indexed array."""
+def _picked(node: Apply, inputs: list[Any], evaluator: Listener) -> Dependence:
+    """Each picked element depends on its own index, and on all that this index could pick."""
     (shape,) = output_shapes(node, inputs)
     indices = [np.zeros(x.shape, int) if isinstance(x, Dependence) else x for x in inputs[1:]]
     entries, start = index_entries(node.op, indices)
     ndim = max(entry.ndim - 1 for entry in entries if not isinstance(entry, slice))
     after = len(shape) - start - ndim
-    parts = [Dependence.of(inputs[0]).everything()]
+    unknown = [x for x, y in zip(indices, inputs[1:], strict=True) if x is not y]
+    axes = [axis for axis, entry in enumerate(entries) if any(entry is x for x in unknown)]
+    source = Dependence.of(inputs[0])
+    pooled = source.pooled(tuple(axis + 1 - len(source.shape) for axis in axes))
+    source = Dependence(source.lengths, np.expand_dims(pooled.ids, [axis + 1 for axis in axes]))
+    parts = [_move(node, [source, *indices], 1, evaluator)]
     for index in inputs[1:]:
         if isinstance(index, Dependence):
             ids = np.expand_dims(index.ids, tuple(range(-after - 1, -1)))

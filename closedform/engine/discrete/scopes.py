@@ -15,7 +15,7 @@ from pytensor.graph.basic import Variable
 
 from closedform.engine import limits
 from closedform.errors import NoClosedForm
-from closedform.graph.algebra import NamedValues, flatten
+from closedform.graph.algebra import NamedValues, flatten, join
 from closedform.graph.dependence import Dependence, union
 from closedform.graph.description import Description, Site
 from closedform.graph.families import OTHER, POTENTIAL
@@ -52,6 +52,12 @@ class Grid:
         """The number of rows: one for each joint state of the colours."""
         return math.prod(self.lengths)
 
+    @cached_property
+    def element_of(self) -> np.ndarray | slice:
+        """Where each element has a scope of its own, the flat element for each scope."""
+        order = np.argsort(self.scope_of.ravel())
+        return slice(None) if np.all(np.diff(order) == 1) else order
+
     def table(self, column: np.ndarray, scope: tuple[int, ...], sizes: Any) -> np.ndarray:
         """Cut one scope's table, with its axes in the scope's order, out of a value per row."""
         cut: list[int | slice] = [0] * len(self.lengths)
@@ -63,12 +69,9 @@ class Grid:
 
     def rows(self, table: np.ndarray, scope: tuple[int, ...]) -> np.ndarray:
         """The reverse of `table`, with zeros in the rows that the scope does not use."""
-        column = np.zeros(self.size)
-        sizes = dict(zip(scope, table.shape, strict=True))
-        if scope:
-            self.table(column, scope, sizes)[...] = table
-        else:
-            column[0] = table
+        column = np.zeros((self.size, *table.shape[len(scope) :]))
+        sizes = dict(zip(scope, table.shape, strict=False))
+        column[self.table(np.arange(self.size), scope, sizes)] = table
         return column
 
 
@@ -77,6 +80,7 @@ class States:
 
     Element number i takes `sizes[i]` whole values in a row, from `lowest[i]` on. `cut_off` names
     the variables that have no upper end, whose list stops where their prior is negligible.
+    In those of them that are `open_ended`, the last value stands for all beyond (see `counts`).
     """
 
     def __init__(self, description: Description, sites: Iterable[Site]) -> None:
@@ -86,16 +90,35 @@ class States:
         self.lowest: list[int] = []
         self.sizes: list[int] = []
         self.cut_off: list[str] = []
+        self.open_ended: list[str] = []
         for site in sites:
-            limits.require(
-                len(self.sizes) + site.size,
-                limits.NETWORK_VARIABLES,
-                f"with '{site.name}' there are {{}} linked discrete unknowns",
+            self.add(site)
+
+    def add(self, site: Site, ends: tuple[list[int], list[int]] | None = None) -> None:
+        """List one more variable, between the given ends or else over its whole support."""
+        if len(self.sizes) + site.size > limits.NETWORK_VARIABLES and ends is None:
+            what = f"with '{site.name}' there are {{}} linked discrete unknowns"
+            limits.require(len(self.sizes) + site.size, limits.NETWORK_VARIABLES, what)
+        low, high = ends or self._range(site)
+        self.sites[site.name], self.first[site.name] = site, len(self.sizes)
+        self.lowest += low
+        self.sizes += [max(top - bottom + 1, 1) for bottom, top in zip(low, high, strict=True)]
+
+    def listed_values(self, name: str) -> np.ndarray:
+        """The values of a variable's elements (columns), continued to the longest list."""
+        ids = self.ids(name)
+        width = max(self.sizes[ids.start : ids.stop], default=1)
+        return np.arange(width)[:, None] + np.array(self.lowest[ids.start : ids.stop], dtype=int)
+
+    @property
+    def list_ends(self) -> NamedValues:
+        """For each variable that is cut off, the last value that is listed for each element."""
+        return {
+            name: np.reshape(
+                [self.lowest[x] + self.sizes[x] - 1 for x in self.ids(name)], self.sites[name].shape
             )
-            low, high = self._range(site)
-            self.sites[site.name], self.first[site.name] = site, len(self.sizes)
-            self.lowest += low
-            self.sizes += [max(top - bottom + 1, 1) for bottom, top in zip(low, high, strict=True)]
+            for name in self.cut_off
+        }
 
     def ids(self, name: str) -> range:
         """The numbers of a variable's elements."""
@@ -188,12 +211,15 @@ class States:
             )
         return names
 
+    def density_shape(self, site: Site) -> tuple[int, ...]:
+        """The shape of the site's log density."""
+        if site.family is OTHER or site.family is POTENTIAL:
+            return self.description.shape(site.parameters[0])
+        return site.batch_shape
+
     def site_grid(self, site: Site, names: frozenset[str]) -> Grid:
         """The grid on which the site's log density is tabulated."""
-        shape = site.batch_shape
-        if site.family in (OTHER, POTENTIAL):
-            shape = self.description.shape(site.parameters[0])
-        return self.grid(site.expressions, names, shape, site)
+        return self.grid(site.expressions, names, self.density_shape(site), site)
 
     def grid(
         self,
@@ -207,12 +233,12 @@ class States:
         Each comes with the number of its last axes that belong to one element. `names` are the
         unknowns involved, and `site` is the one whose density this is for, if any.
         """
-        own = site.name if site is not None and site.free else None
+        own = site.name if site is not None and site.name in self.sites else None
         ids = sorted(variable for name in names for variable in self.ids(name))
         if len(ids) <= 1 or (len(ids) == len(names) and math.prod(shape) == 1):
             scopes, scope_of = [tuple(ids)], np.zeros((1,) * len(shape), dtype=int)
         else:
-            scopes, scope_of = self._scopes(expressions, names, shape, own)
+            scopes, scope_of = self.scopes(expressions, names, shape, own)
         colours = _colour(scopes)
         lengths = [1] * (max(colours.values(), default=-1) + 1)
         for variable, colour in colours.items():
@@ -226,18 +252,22 @@ class States:
             )
         return grid
 
-    def _scopes(
+    def scopes(
         self,
         expressions: list[tuple[Variable, int]],
         names: frozenset[str],
         shape: tuple[int, ...],
-        own: str | None,
+        own: str | None = None,
     ) -> tuple[list[tuple[int, ...]], np.ndarray]:
+        """The `scopes` and the `scope_of` of a grid. Each element also depends on that of `own`."""
         symbols = {
             name: Dependence(site.shape, np.reshape(self.ids(name), (1, *site.shape, 1)))
             for name in names
             for site in [self.sites[name]]
         }
+        for name in self.description.parents(x for x, _ in expressions) - names:
+            lengths = self.description.sites[name].shape
+            symbols[name] = Dependence(lengths, np.full((1,) * (len(lengths) + 2), -1))
         evaluate = self.description.evaluator(symbols)
         parts = [
             Dependence.of(evaluate(x)).pooled(tuple(range(-core, 0))) for x, core in expressions
@@ -264,6 +294,13 @@ class States:
                 values[name] = stacked.reshape(len(rows), *self.sites[name].shape)
             yield len(rows), values
 
+    def all_rows(self, grid: Grid, names: frozenset[str]) -> NamedValues:
+        """The variables' values in all rows of the grid at once."""
+        needed = grid.size * sum(self.sites[name].size for name in names)
+        limits.require(needed, limits.TABLE_ENTRIES, "listing the discrete states takes {} numbers")
+        chunks = [values for _, values in self.chunks(grid, names, 0)]
+        return {name: np.concatenate([own[name] for own in chunks]) for name in names}
+
     def _column(self, grid: Grid, states: tuple, rows: np.ndarray, variable: int) -> np.ndarray:
         if variable not in grid.colours:
             return np.full(len(rows), self.lowest[variable])
@@ -279,6 +316,29 @@ class States:
             name: values[:, self.first[name] :][:, : site.size].reshape(len(values), *site.shape)
             for name, site in self.sites.items()
         }
+
+    def numbers(self, values: NamedValues) -> tuple[np.ndarray, np.ndarray]:
+        """The reverse of `values`, with a column for each point, and whether each is listed."""
+        flat = [flatten(values[name], site.shape) for name, site in self.sites.items()]
+        offsets = join([*flat, np.zeros((1, 0))], 1) - self.lowest
+        sizes = np.array(self.sizes)
+        for name in self.open_ended:
+            sizes[self.ids(name)] -= 1
+        listed = (offsets >= 0) & (offsets < sizes) & (offsets % 1 == 0)
+        return np.where(listed, offsets, 0).astype(int).T, listed.all(axis=1)
+
+    def joint_scope(self, names: frozenset[str]) -> tuple[int, ...]:
+        """All elements of these variables, if their joint states are few enough to list."""
+        scope = tuple(sorted(variable for name in names for variable in self.ids(name)))
+        size = math.prod([self.sizes[variable] for variable in scope])
+        limits.require(size, limits.STATES, "these variables have {} joint states")
+        return scope
+
+    def scope_values(self, names: frozenset[str]) -> NamedValues:
+        """The values of these variables in each joint state of their `joint_scope`, in order."""
+        scope = self.joint_scope(names)
+        lengths = tuple(self.sizes[variable] for variable in scope)
+        return self.all_rows(Grid([scope], np.zeros(()), _colour([scope]), lengths), names)
 
 
 def _colour(scopes: list[tuple[int, ...]]) -> dict[int, int]:

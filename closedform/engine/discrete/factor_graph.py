@@ -1,0 +1,122 @@
+"""The factors of a part that involve its discrete unknowns, each cut into small tables."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.graph.basic import Variable
+
+from closedform.engine.discrete import counts
+from closedform.engine.discrete.scopes import Grid
+from closedform.engine.discrete.totals import StatesWithTotals
+from closedform.errors import NoClosedForm
+from closedform.graph.algebra import scatter
+from closedform.graph.density import conditions_of
+from closedform.graph.description import Description, Site
+from closedform.graph.evaluation import Evaluator
+from closedform.graph.families import POTENTIAL
+from closedform.graph.operations import UNCHANGED, core_name, scalar_name
+
+
+class FactorGraph:
+    """Which elements of the discrete unknowns each factor joins.
+
+    Parameters
+    ----------
+    sites
+        The factors, parents first.
+    unknowns
+        Those of them that are to be summed out. Any other unknown is taken as given.
+    totalled
+        The expressions in which long sums are to get running totals, besides the sites'; or None
+        for no running totals at all.
+
+    Attributes
+    ----------
+    names, grids
+        For each factor: the discrete variables that it involves, and the grid of its tables. A
+        Potential may be several factors, and the terms of a long sum are one more.
+    """
+
+    def __init__(
+        self,
+        description: Description,
+        sites: list[Site],
+        unknowns: Iterable[Site],
+        totalled: list[Variable] | None,
+    ) -> None:
+        self.states = states = StatesWithTotals(description)
+        summed = set(unknowns)
+        factors = [piece for site in sites for piece in _pieces(site, description)]
+        for site in factors:
+            if totalled is not None:
+                states.add_totals(site.parameters)
+            if site in summed:
+                states.add(site, counts.first_list(site, sites, states))
+        states.add_totals(totalled or [])
+        factors += [total.terms for total in states.totals]
+        self.names = {
+            site: self.discrete_in(site.parameters) | ({site.name} & states.sites.keys())
+            for site in factors
+        }
+        self.grids = {site: states.site_grid(site, self.names[site]) for site in factors}
+
+    def discrete_in(self, expressions: Iterable[Variable]) -> frozenset[str]:
+        """Name the discrete variables, running totals among them, that the expressions use."""
+        names = self.states.description.parents(expressions)
+        return frozenset(name for name in names if name in self.states.sites)
+
+
+def tabulated[T](
+    description: Description,
+    sites: list[Site],
+    unknowns: list[Site],
+    use: Callable[[FactorGraph], T],
+    also: Iterable[Variable] = (),
+) -> T:
+    """Return what `use` makes of the factor graph, without running totals if they do not help."""
+    try:
+        return use(FactorGraph(description, sites, unknowns, list(also)))
+    except NoClosedForm as refusal:
+        try:
+            return use(FactorGraph(description, sites, unknowns, None))
+        except NoClosedForm:
+            raise refusal from None
+
+
+def by_scope(density: np.ndarray, grid: Grid, evaluate: Evaluator) -> np.ndarray:
+    """Add up a factor's log density for each scope: (rows, scopes), and NaN where undefined."""
+    if len(grid.scopes) == 1:
+        sums = density.reshape(len(density), -1).sum(axis=1, keepdims=True)
+    elif density[0].size == len(grid.scopes) == grid.scope_of.size:
+        sums = density.reshape(len(density), -1)[:, grid.element_of]
+    else:
+        sums = scatter(grid.scope_of[None], density, len(grid.scopes))
+    return np.where(evaluate.broken[:, None], np.nan, sums) if evaluate.broken.any() else sums
+
+
+def _pieces(site: Site, description: Description) -> list[Site]:
+    """Write a Potential as several whose elements add up to it, with no sum left on top."""
+    if site.family is not POTENTIAL:
+        return [site]
+    return [replace(site, parameters=[x]) for x in _addends(site.parameters[0], description)]
+
+
+def _addends(expression: Variable, description: Description) -> Iterator[Variable]:
+    stack = [expression]
+    while stack:
+        variable = stack.pop()
+        node = variable.owner
+        if variable in description.names or not description.parents([variable]):
+            yield variable
+        elif core_name(node.op) == "Sum" or isinstance(node.op, UNCHANGED):
+            stack.append(node.inputs[0])
+        elif scalar_name(node.op) == "Add" and variable.type.ndim == 0 and variable.dtype != "bool":
+            stack += node.inputs
+        elif isinstance(node.op, CheckParameterValue) and node.op.can_be_replaced_by_ninf:
+            stack.append(node.inputs[0])
+            yield from (pt.switch(x, 0.0, -np.inf) for x in conditions_of(node))
+        else:
+            yield variable
