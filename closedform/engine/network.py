@@ -35,7 +35,9 @@ class Network(Solution):
         super().__init__(description, sites)
         graph = tabulated(description, sites, list(self.unknowns.values()), self._ordered, also)
         self.graph = graph
-        self.factors = {x: self._factors(x, grid, graph.names[x]) for x, grid in graph.grids.items()}
+        self.factors = {
+            x: self._factors(x, grid, graph.names[x]) for x, grid in graph.grids.items()
+        }
         self._settle_undefined()
         self.solved = self.eliminate(self._all_factors)
         self.log_evidence = float(self.solved.rest)
@@ -94,7 +96,9 @@ class Network(Solution):
     ) -> Elimination:
         """Eliminate all but `keep`, with these tables over the network's own scopes."""
         sequence = self._order(keep) if keep else self.sequence
-        return Elimination(factors, self.states.sizes, sequence, keep, combine, self.states.additions)
+        return Elimination(
+            factors, self.states.sizes, sequence, keep, combine, self.states.additions
+        )
 
     def joint(self, scope: Scope) -> np.ndarray:
         """The joint probabilities of these elements, with an axis for each."""
@@ -160,11 +164,15 @@ class Network(Solution):
     def weighted_values(self, names: frozenset[str]) -> tuple[np.ndarray, NamedValues]:
         """The possible joint states of these unknowns, with their probabilities."""
         joint = self.joint(self.states.joint_scope(names)).ravel()
-        return joint[joint > 0], {x: y[joint > 0] for x, y in self.states.scope_values(names).items()}
+        return joint[joint > 0], {
+            x: y[joint > 0] for x, y in self.states.scope_values(names).items()
+        }
 
     def draw(self, count: int, rng: np.random.Generator) -> NamedValues:
         """Independent joint draws, each made backwards through the buckets."""
-        return self.states.values(self.solved.trace(elimination.at_random(rng, (count,)), (count,)).T)
+        return self.states.values(
+            self.solved.trace(elimination.at_random(rng, (count,)), (count,)).T
+        )
 
     def log_density(self, values: NamedValues) -> np.ndarray:
         """The product of the buckets' conditionals, which the evidence plays no part in."""

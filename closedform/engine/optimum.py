@@ -14,11 +14,11 @@ from pytensor.graph.basic import Variable
 from closedform.engine import planner
 from closedform.engine.blocks.base import Unidentified
 from closedform.engine.blocks.plan import Plan
-from closedform.engine.discrete.elimination import Elimination, log_max
+from closedform.engine.discrete.counts import ListTooShort
+from closedform.engine.discrete.elimination import log_max
 from closedform.engine.network import Network
 from closedform.engine.outer.profile import LISTED_SLACK, TIED, Optimum, Profile
 from closedform.engine.outer.rivals import has_rival
-from closedform.engine.solution import ListTooShort
 from closedform.errors import AuditFailed, InvalidModel, NoClosedForm
 from closedform.graph.description import Description, Site
 
@@ -145,23 +145,8 @@ def _of_network(network: Network, likelihood: bool) -> Optimum:
         for site, own in network.factors.items()
         for scope, table in own
     ]
-    best = Elimination(factors, network.states.sizes, network.sequence, (), log_max)
-    # Walking back, mark every entry that is part of some best joint state.
-    is_best: dict[int, np.ndarray] = {}
-    slack = LISTED_SLACK + 1e-14 * abs(float(best.rest))
-    for turn, bucket in reversed(list(enumerate(best.buckets))):
-        is_best[turn] = (bucket.table >= bucket.message - slack) & (bucket.table > -np.inf)
-        if others := bucket.scope[1:]:
-            source = best.rank[others[0]]
-            axes = tuple(i for i, x in enumerate(best.buckets[source].scope) if x not in others)
-            is_best[turn] &= is_best[source].any(axis=axes)
-    options = {
-        bucket.scope[0]: np.flatnonzero(is_best[turn].reshape(len(bucket.table), -1).any(axis=1))
-        for turn, bucket in enumerate(best.buckets)
-    }
-    extremes = np.array([options[i][[0, -1]] for i in range(len(options))], dtype=int).reshape(
-        -1, 2
-    )
+    options = network.eliminate(factors, log_max).best_states(LISTED_SLACK)
+    extremes = np.array([np.flatnonzero(x)[[0, -1]] for x in options], dtype=int).reshape(-1, 2)
     least, greatest = (network.states.values(state[None]) for state in extremes.T)
     tied = [name for name in least if np.any(least[name] != greatest[name])]
     counts = {name: greatest[name][0] for name in network.states.cut_off}

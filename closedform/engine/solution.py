@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from pytensor.graph.basic import Variable
 
+from closedform.engine.discrete.counts import ListTooShort
 from closedform.engine.discrete.scopes import States
 from closedform.engine.marginals.base import Marginal
 from closedform.errors import ImpossibleData, InvalidModel, NoClosedForm
@@ -14,13 +15,6 @@ from closedform.graph.description import Description, Site
 
 # The posterior may hold this much in the last twentieth of an unbounded count's list.
 _MASS_NEAR_THE_END = 1e-13
-
-
-class ListTooShort(NoClosedForm):
-    """The data pull an unbounded count to where its list of values ends."""
-
-    def __init__(self, reason: str, advice: str = "Check the data against the prior.") -> None:
-        super().__init__(reason, advice)
 
 
 class Solution(ABC):
@@ -77,27 +71,20 @@ class Solution(ABC):
         """Points that reach far into the posterior's tails."""
         return self.draw(count, rng)
 
-    def check_cut_off(self, states: States) -> None:
+    def check_cut_off(self, list_ends: NamedValues) -> None:
         """The data must not pull an unbounded count towards the place where its list ends."""
-        self.cut_off = states.cut_off
-        for name in states.cut_off:
-            ids = states.ids(name)
-            top = np.add(states.lowest, states.sizes)[ids.start : ids.stop] - 1
-            near_end = np.floor(0.95 * top).reshape(states.sites[name].shape) - 1
+        self.cut_off = list(list_ends)
+        for name, top in list_ends.items():
+            near_end = np.floor(0.95 * top) - 1
             if np.any(self.marginal(name).sf(near_end)[near_end > 0] > _MASS_NEAR_THE_END):
-                raise beyond_the_list(name)
-
-
-def beyond_the_list(name: str) -> ListTooShort:
-    """The refusal for a count that the data pull to the end of its list."""
-    return ListTooShort(f"the data put '{name}' beyond all that its prior makes plausible")
+                raise ListTooShort(name)
 
 
 def impossible(sites: list[Site], states: States) -> Exception:
     """The error to raise where these sites give every listed state probability zero."""
     observed = ", ".join(f"'{site.name}'" for site in sites if not site.free)
     if states.cut_off:
-        return beyond_the_list(states.cut_off[0])
+        return ListTooShort(states.cut_off[0])
     if not observed:
         return NoClosedForm(f"'{sites[-1].name}' has invalid parameters", "Check the model.")
     wrapped = any(x.data is not None and x.discrete and np.any(x.data < -(10**6)) for x in sites)

@@ -9,9 +9,10 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import toposort
 
 from closedform.engine import limits, planner
+from closedform.engine.discrete.counts import ListTooShort
 from closedform.engine.discrete.scopes import States
 from closedform.engine.simulation import require_valid, simulate
-from closedform.engine.solution import ListTooShort, Solution
+from closedform.engine.solution import Solution
 from closedform.errors import InvalidModel, NoClosedForm, or_else
 from closedform.graph.algebra import NamedValues
 from closedform.graph.description import Description, Site

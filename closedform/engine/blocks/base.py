@@ -9,9 +9,9 @@ variables at fault. The planner then offers one of them to the next block, or ma
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -48,6 +48,10 @@ class Context:
     flat : bool
         Whether the inner priors are to be replaced by flat ones, so that `mode` maximises the
         likelihood. Nothing else is asked for then.
+    sites : list of Site
+        All the factors of the part.
+    kept : dict
+        Lasts as long as the plan, for what a block works out from the graph alone.
     blocks : dict
         Every registered block, by its class, for a block that works together with another.
     """
@@ -57,6 +61,8 @@ class Context:
     points: NamedValues
     evaluate: Evaluator
     flat: bool
+    sites: list[Site]
+    kept: dict[Any, Any]
     blocks: dict[type["Block"], Any] = field(default_factory=dict)
 
     def parents(self, site: Site) -> frozenset[str]:
@@ -66,6 +72,17 @@ class Context:
     def has_forms(self, site: Site) -> bool:
         """Tell whether the values of inner variables, not just their shapes, enter the site."""
         return any(isinstance(x, Form) for x in site.arguments(self.evaluate))
+
+
+class Listed(NamedTuple):
+    """Joint states of discrete variables: an evaluator at them, and their probabilities.
+
+    The probabilities have the axes (points, states), and then those of the array that was asked
+    about, since each of its elements may give the states its own.
+    """
+
+    evaluate: Evaluator
+    chances: np.ndarray
 
 
 def blame(arguments: list[Any], how: str) -> NotConjugate:
@@ -89,6 +106,11 @@ class Block(ABC):
     independent : bool
         Whether the block's variables are independent of each other given an outer point, and so
         are the draws that make up each of them.
+    sums : bool
+        Whether the block is for discrete variables. These can always be outer, which keeps the
+        other blocks' closed forms, so the planner offers them to it only where that is too dear.
+    list_ends : dict
+        For each of the block's unbounded counts, the last value that is listed.
     cost : int
         Roughly how many numbers one more outer point takes, by which points are batched.
     error : float
@@ -97,6 +119,8 @@ class Block(ABC):
 
     method: ClassVar[str]
     independent: ClassVar[bool] = False
+    sums: ClassVar[bool] = False
+    list_ends: Mapping[str, np.ndarray] = {}
     cost: int = 0
     error: float = 0.0
 
@@ -144,10 +168,6 @@ class Block(ABC):
         """Return the log of the integral, over the block's variables, of all that it took in."""
 
     @abstractmethod
-    def marginal(self, site: Site) -> WeightedLaws:
-        """Return the posterior laws of the elements of one of the block's variables."""
-
-    @abstractmethod
     def draw(self, rng: np.random.Generator, rows: np.ndarray, given: NamedValues) -> NamedValues:
         """Draw the block's variables once for each entry of `rows`, which number outer points.
 
@@ -161,6 +181,25 @@ class Block(ABC):
     @abstractmethod
     def mode(self) -> tuple[NamedValues, NamedValues]:
         """Return the joint mode, and by name each point's obstacle (see `marginals.modes`)."""
+
+    def marginal(self, site: Site) -> WeightedLaws:
+        """Return the posterior laws of the elements of one of the block's continuous variables."""
+        raise self.decline("has no law that can be written down")
+
+    def tables(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Return by name the discrete variables' values, (states, elements), and their chances."""
+        return {}
+
+    def listed(self, about: Variable | frozenset[str]) -> Listed:
+        """List the states that an expression tells apart, or all those of some named variables."""
+        raise self.decline("has no list of states")
+
+    def cases(self) -> Iterator[tuple[Site, Description, NamedValues]]:
+        """List the densities that a block which `sums` evaluates, so that jumps can be found.
+
+        Each comes with the values at which it is evaluated: equally many for each outer point.
+        """
+        return iter(())
 
     def function(self, expression: Variable) -> WeightedLaws:
         """Return the laws of the elements of an expression in the block's variables."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from closedform.engine.blocks.base import Block, Context, at_rows, blame
+from closedform.engine.blocks.base import Block, Listed, at_rows, blame
 from closedform.engine.blocks.plan import Plan
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.prediction import mix, predict, probabilities
@@ -47,8 +47,8 @@ class Conditional:
     ) -> None:
         self.plan, self.points = plan, points
         self.count = max(map(len, points.values()), default=1)
-        evaluate = plan.description.evaluator(points | plan.forms)
-        self._context = Context(plan.description, plan.layout, points, evaluate, flat)
+        self._context = plan.context(points, flat)
+        evaluate = self._context.evaluate
         self._blocks: dict[type[Block], Block] = self._context.blocks
         for block, sites in plan.members.items():
             self._blocks[block] = block(sites, self._context)
@@ -119,6 +119,19 @@ class Conditional:
         """Return the laws of the elements of an inner variable."""
         return self._blocks[self.plan.inner[site]].marginal(site)
 
+    def tables(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Return the values of every discrete inner variable, and their chances at each point."""
+        return {name: own for block in self._occupied for name, own in block.tables().items()}
+
+    @property
+    def list_ends(self) -> NamedValues:
+        """For each unbounded count that is inner, the last value that is listed."""
+        return {name: end for block in self._occupied for name, end in block.list_ends.items()}
+
+    def listed(self, about: Variable | frozenset[str]) -> Listed:
+        """List the states that an expression tells apart, or all those of some named variables."""
+        return self._ask(about, lambda block: block.listed(about))
+
     def function(self, expression: Variable) -> WeightedLaws:
         """Return the laws of the elements of a function of inner variables."""
         return self._ask(expression, lambda block: block.function(expression))
@@ -131,9 +144,14 @@ class Conditional:
         """Write jointly Gaussian expressions as sums of the same independent standard Normals."""
         return self._ask(expressions, lambda block: [block.loadings(x) for x in expressions])
 
-    def _ask[T](self, about: Variable | list[Variable], question: Callable[[Block], T]) -> T:
+    def _ask[T](
+        self, about: Variable | list[Variable] | frozenset[str], question: Callable[[Block], T]
+    ) -> T:
         """Put a question to the blocks whose variables are involved, until one answers."""
-        names = self.plan.description.parents(about if isinstance(about, list) else [about])
+        expressions = about if isinstance(about, list) else [about]
+        names = (
+            about if isinstance(about, frozenset) else self.plan.description.parents(expressions)
+        )
         failure = NotConjugate([], "is a function of outer variables alone")
         for block in self._blocks.values():
             if not names.isdisjoint(block.sites):

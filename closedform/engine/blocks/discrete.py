@@ -75,10 +75,10 @@ class DiscreteBlock(Block):
         self._powers[site.name] = power
 
     @override
-    def cases(self, points: NamedValues) -> Iterator[tuple[Site, Description, NamedValues]]:
+    def cases(self) -> Iterator[tuple[Site, Description, NamedValues]]:
         for table in self.plates.tables:
             if table.outer:
-                yield table.site, table.description, table.cases(points)
+                yield table.site, table.description, table.cases(self.context.points)
 
     def _logs(self, *, bounded: bool) -> np.ndarray:
         """Evaluate all the tables, as (entries, points)."""
@@ -182,10 +182,6 @@ class DiscreteBlock(Block):
             for chances, evaluate in self._by_state(site)
         )
         return sum(terms, np.zeros(1))
-
-    @override
-    def marginal(self, site: Site) -> WeightedLaws:
-        raise self.decline("has a table, which `tables` gives")
 
     @override
     def draw(self, rng: np.random.Generator, rows: np.ndarray, given: NamedValues) -> NamedValues:

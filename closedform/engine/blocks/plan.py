@@ -1,9 +1,11 @@
 """Which unknowns of a part are solved by which inner block, and which are outer."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
-from closedform.engine.blocks.base import Block
+from closedform.engine.blocks.base import Block, Context
 from closedform.engine.blocks.registry import BLOCKS
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.mixture import Mixture
@@ -17,13 +19,14 @@ from closedform.graph.layout import Layout
 class Plan:
     """A connected part of a model, with the block that is to solve each inner variable.
 
-    `blocks` is the registry as it stood when the plan was made.
+    `blocks` is the registry as it stood when the plan was made, and `kept` is `Context.kept`.
     """
 
     description: Description
     sites: list[Site]
     inner: dict[Site, type[Block]]
     blocks: list[type[Block]] = field(default_factory=BLOCKS.copy)
+    kept: dict[Any, Any] = field(default_factory=dict)
 
     @cached_property
     def outer(self) -> list[Site]:
@@ -53,6 +56,22 @@ class Plan:
     def forms(self) -> dict[str, Form]:
         """The form that stands for each inner variable while expressions are evaluated."""
         return {x.name: Form.variable(self.layout, x.name, x.shape) for x in self.inner}
+
+    def context(self, points: NamedValues, flat: bool = False) -> Context:
+        """Make what the blocks share at these outer points."""
+        evaluate = self.description.evaluator(points | self.forms)
+        return Context(self.description, self.layout, points, evaluate, flat, self.sites, self.kept)
+
+    @cached_property
+    def summed(self) -> frozenset[str]:
+        """The discrete variables that a block sums out."""
+        return frozenset(site.name for site, block in self.inner.items() if block.sums)
+
+    def cases(self, points: NamedValues) -> Iterator[tuple[Site, Description, NamedValues]]:
+        """List the `Block.cases` of all the factors that involve those variables."""
+        for block, sites in self.members.items():
+            if block.sums and sites:
+                yield from block(sites, self.context(points)).cases()
 
     def solves(self, name: str) -> bool:
         """Tell whether the variable of this name is inner."""

@@ -11,7 +11,7 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from closedform.engine.discrete.scopes import Grid, States
-from closedform.errors import ListTooShort, NoClosedForm
+from closedform.errors import NoClosedForm
 from closedform.graph.description import Description, Site
 from closedform.graph.evaluation import Evaluator
 from closedform.graph.families import POTENTIAL
@@ -21,6 +21,16 @@ from closedform.graph.operations import moved_inputs, scalar_name
 _SHORTEST_LIST, _VALUES_PER_UNIT = 60, 4
 # These log densities are concave in their first parameter, so once they fall they keep falling.
 _LOG_CONCAVE = {"Binomial", "Poisson", "Normal", "Laplace", "Logistic"}
+
+
+class ListTooShort(NoClosedForm):
+    """An unbounded count has posterior probability where its list of values ends."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"the data put '{name}' beyond the values that can be listed, or leave it a long tail",
+            "Check the data against the prior.",
+        )
 
 
 def first_list(site: Site, sites: list[Site], states: States) -> tuple[list[int], list[int]] | None:
@@ -70,7 +80,9 @@ class Ceiling:
             and parents.isdisjoint(description.parents(site.parameters[1:]))
         )
         ends = description.parents(x for x in site.bounds if isinstance(x, Variable))
-        own_list_follows = site.name in states.sites and (site.name in states.cut_off or ends & parents)
+        own_list_follows = site.name in states.sites and (
+            site.name in states.cut_off or ends & parents
+        )
         entries = np.arange(grid.size * len(grid.scopes)).reshape(grid.size, -1)
         last, before = [np.zeros(0, dtype=int)], [np.zeros(0, dtype=int)]
         for column, scope in zip(entries.T, grid.scopes, strict=True):
@@ -106,7 +118,9 @@ def _is_affine(expression: Variable, names: frozenset[str], description: Descrip
         node, name = variable.owner, scalar_name(variable.owner.op)
         moving = [i for i, x in enumerate(node.inputs) if names & description.parents([x])]
         from_whole = not node.inputs[0].type.dtype.startswith("float")
-        keeps_value = variable.type.dtype.startswith("float") or (from_whole and variable.dtype != "bool")
+        keeps_value = variable.type.dtype.startswith("float") or (
+            from_whole and variable.dtype != "bool"
+        )
         if not (
             name in ("Add", "Sub", "Neg", "Identity")
             or (name == "Cast" and keeps_value)

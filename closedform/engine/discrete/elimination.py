@@ -223,14 +223,18 @@ class Elimination:
             self.buckets.append(bucket)
             following = min(rank[scope[1]], last) if len(scope) > 1 else last
             waiting[following].append((scope[1:], bucket.message))
-        self.rest = self._product(waiting[last] + [*map(self._written_out, sums.get(last, ()))], keep)
+        self.rest = self._product(
+            waiting[last] + [*map(self._written_out, sums.get(last, ()))], keep
+        )
 
     def _in_order(self, scope: Scope, table: np.ndarray) -> Factor:
         """Sort a factor's axes by the variables' turns."""
         if len(scope) < 2:
             return scope, table
         ordered = sorted(scope, key=self.rank.__getitem__)
-        return tuple(ordered), table.transpose(*map(scope.index, ordered), *range(len(scope), table.ndim))
+        return tuple(ordered), table.transpose(
+            *map(scope.index, ordered), *range(len(scope), table.ndim)
+        )
 
     def _written_out(self, addition: Addition) -> Factor:
         first, second, total = np.ogrid[tuple(slice(self.sizes[x]) for x in addition)]
@@ -241,7 +245,9 @@ class Elimination:
         product = None
         for own, table in factors:
             if len(own) < len(scope):
-                table = table.reshape(*[self.sizes[x] if x in own else 1 for x in scope], *self.batch)
+                table = table.reshape(
+                    *[self.sizes[x] if x in own else 1 for x in scope], *self.batch
+                )
             product = table if product is None else product + table
         return np.zeros((1,) * len(scope) + self.batch) if product is None else product
 

@@ -1,6 +1,7 @@
 """The factors of a part that involve its discrete unknowns, each cut into small tables."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +26,8 @@ class FactorGraph:
 
     Parameters
     ----------
+    states
+        An empty list of variables, which is filled.
     sites
         The factors, parents first.
     unknowns
@@ -42,12 +45,12 @@ class FactorGraph:
 
     def __init__(
         self,
-        description: Description,
+        states: StatesWithTotals,
         sites: list[Site],
         unknowns: Iterable[Site],
         totalled: list[Variable] | None,
     ) -> None:
-        self.states = states = StatesWithTotals(description)
+        self.states, description = states, states.description
         summed = set(unknowns)
         factors = [piece for site in sites for piece in _pieces(site, description)]
         for site in factors:
@@ -77,13 +80,14 @@ def tabulated[T](
     also: Iterable[Variable] = (),
 ) -> T:
     """Return what `use` makes of the factor graph, without running totals if they do not help."""
+    states = StatesWithTotals(description)
     try:
-        return use(FactorGraph(description, sites, unknowns, list(also)))
-    except NoClosedForm as refusal:
-        try:
-            return use(FactorGraph(description, sites, unknowns, None))
-        except NoClosedForm:
-            raise refusal from None
+        return use(FactorGraph(states, sites, unknowns, list(also)))
+    except NoClosedForm:
+        if states.totals:
+            with suppress(NoClosedForm):
+                return use(FactorGraph(StatesWithTotals(description), sites, unknowns, None))
+        raise
 
 
 def by_scope(density: np.ndarray, grid: Grid, evaluate: Evaluator) -> np.ndarray:

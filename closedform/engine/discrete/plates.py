@@ -77,7 +77,9 @@ class Plates:
         self.plates = _gather(sizes, [x for x in factors if x[0]], self.states.additions)
         self.place = np.zeros((len(sizes), 3), dtype=int)
         for number, plate in enumerate(self.plates):
-            self.place[plate.ids] = np.stack([np.full_like(plate.ids, number), *np.indices(plate.ids.shape)], -1)
+            self.place[plate.ids] = np.stack(
+                [np.full_like(plate.ids, number), *np.indices(plate.ids.shape)], -1
+            )
         self.cost = sum(table.cost + table.entries for table in self.tables)
         self.cost += sum(3 * plate.order()[1] * plate.ids.shape[1] for plate in self.plates)
 
@@ -89,7 +91,9 @@ def _gather(sizes: list[int], factors: list[Factor], additions: list[Addition]) 
     links = coo_array((np.ones(len(edges)), edges.T), shape=(len(sizes),) * 2)
     count, labels = connected_components(links, directed=False)
     group_of = labels.tolist()
-    groups: list[tuple[list[int], list[Factor], list[Addition]]] = [([], [], []) for _ in range(count)]
+    groups: list[tuple[list[int], list[Factor], list[Addition]]] = [
+        ([], [], []) for _ in range(count)
+    ]
     local = []
     for variable, group in enumerate(group_of):
         local.append(len(groups[group][0]))
@@ -127,7 +131,9 @@ class Summed:
     ) -> None:
         self.plates, self.logs = plates, logs
         self.solved = [(plate, plate.eliminate(logs, combine)) for plate in plates.plates]
-        self.total = logs[plates.constant].sum(axis=0) + sum(x.rest.sum(axis=0) for _, x in self.solved)
+        self.total = logs[plates.constant].sum(axis=0) + sum(
+            x.rest.sum(axis=0) for _, x in self.solved
+        )
         self._joints: dict[tuple[int, Scope], np.ndarray] = {}
 
     def _in_plate(self, number: int, scope: Scope) -> np.ndarray:
@@ -144,7 +150,9 @@ class Summed:
     def joint(self, scope: Scope) -> np.ndarray:
         """Give the joint probabilities of these elements, with an axis for each."""
         groups: dict[tuple[int, int], dict[int, int]] = {}
-        for variable, (number, own, group) in zip(scope, self.plates.place[list(scope)].tolist(), strict=True):
+        for variable, (number, own, group) in zip(
+            scope, self.plates.place[list(scope)].tolist(), strict=True
+        ):
             groups.setdefault((number, group), {})[variable] = own
         result, sizes = np.ones(len(self.total)), self.plates.states.sizes
         for (number, group), members in groups.items():
@@ -182,7 +190,9 @@ class Summed:
     def log_probability(self, states: np.ndarray) -> np.ndarray:
         """Give the log probability of each joint state (a column) at its own point."""
         rows = np.arange(states.shape[1]) % len(self.total)
-        terms = [x.log_probability(states[plate.ids], plate.batch(rows)) for plate, x in self.solved]
+        terms = [
+            x.log_probability(states[plate.ids], plate.batch(rows)) for plate, x in self.solved
+        ]
         return np.concatenate(terms).sum(axis=0)
 
     def tied(self, slack: float) -> np.ndarray:

@@ -63,10 +63,14 @@ class RunningSums:
         self, states: States, names: frozenset[str], large: Grid, switches: States, small: Grid
     ) -> None:
         rows, scopes = large.size, len(small.scopes)
-        limits.require(rows * scopes, limits.TABLE_ENTRIES, f"'{min(names)}' needs {{}} comparisons")
+        limits.require(
+            rows * scopes, limits.TABLE_ENTRIES, f"'{min(names)}' needs {{}} comparisons"
+        )
         # An outcome is the number of a row of the small grid.
         strides = [math.prod(small.lengths[colour + 1 :]) for colour in range(len(small.lengths))]
-        places = [(s, x, strides[small.colours[x]]) for s, own in enumerate(small.scopes) for x in own]
+        places = [
+            (s, x, strides[small.colours[x]]) for s, own in enumerate(small.scopes) for x in own
+        ]
         scope, element, stride = np.array(places, dtype=int).reshape(-1, 3).T
         encode = sparse.csr_array((stride, (scope, element)), (scopes, len(switches.sizes)))
         chunks = []
@@ -83,11 +87,16 @@ class RunningSums:
         trailing = np.logical_and.accumulate(outcomes[::-1] == outcomes[-1])[::-1] & ~leading
         changing = np.flatnonzero(trailing[-1])
         between = np.nonzero(~leading & ~trailing)
-        row = np.concatenate([leading.sum(axis=0) - 1, trailing.argmax(axis=0)[changing], between[0]])
+        row = np.concatenate(
+            [leading.sum(axis=0) - 1, trailing.argmax(axis=0)[changing], between[0]]
+        )
         scope = np.concatenate([np.arange(scopes), changing, between[1]])
         stretch = np.repeat([0, 1, 2], [scopes, len(changing), len(between[0])])
         self.matrix = sparse.csr_array(
-            (np.ones(len(row)), (stretch * rows + row, outcomes[row, scope] * np.int64(scopes) + scope)),
+            (
+                np.ones(len(row)),
+                (stretch * rows + row, outcomes[row, scope] * np.int64(scopes) + scope),
+            ),
             (3 * rows, small.size * scopes),
         )
 

@@ -42,7 +42,9 @@ class Table:
         self.description = states.description
         rows = self.grid.size * (1 if data is None else len(data))
         size = int(np.prod(states.density_shape(site)))
-        limits.require(rows * size, limits.TABLE_ENTRIES, f"the table of '{site.name}' has {{}} entries")
+        limits.require(
+            rows * size, limits.TABLE_ENTRIES, f"the table of '{site.name}' has {{}} entries"
+        )
         self.rows, self.values = rows, states.all_rows(self.grid, names)
         if self.running_sums:
             self.values = {name: x.astype(bool) for name, x in self.values.items()}
@@ -60,7 +62,9 @@ class Table:
             own, shape = frozenset(found.sites), found.density_shape(site)
             if switches.are_few(found.scopes(site.expressions, own, shape)[0], large.size):
                 self.grid = found.site_grid(site, own)
-                self.running_sums = switches.RunningSums(self.states, names, large, found, self.grid)
+                self.running_sums = switches.RunningSums(
+                    self.states, names, large, found, self.grid
+                )
                 return found, own
         return self.states, names
 

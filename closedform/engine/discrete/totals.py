@@ -61,7 +61,10 @@ class StatesWithTotals(States):
                 continue
             seen.add(variable)
             names = self.description.parents([variable])
-            if self._count(x for name in names & self.sites.keys() for x in self.ids(name)) <= _SHORT_SUM:
+            if (
+                self._count(x for name in names & self.sites.keys() for x in self.ids(name))
+                <= _SHORT_SUM
+            ):
                 continue
             summands = _summands(variable) if names <= self.sites.keys() else []
             if summands and self.description.stabiliser.is_plain(variable):

@@ -136,7 +136,12 @@ class Signals:
     def __init__(self, integrand: Integrand) -> None:
         self.integrand, plan = integrand, integrand.plan
         continuous = {axis.site.name for axis in integrand.axes}
-        self._sites = [site for site in plan.sites if continuous & {site.name, *site.parents}]
+        self._sites = [
+            site
+            for site in plan.sites
+            for names in [site.parents | {site.name}]
+            if names & continuous and not names & plan.summed
+        ]
         # NaN spreads to all that depends on an inner unknown, and so keeps it out of the search.
         self._inner = {
             site.name: np.full((1, *site.shape), 0 if site.discrete else np.nan)
@@ -160,6 +165,11 @@ class Signals:
         recorder = _Recorder(description.names, description.constants, values, record=record)
         for site in self._sites:
             site.log_density(recorder)
+        count = max(map(len, points.values()))
+        for site, own, cases in self.integrand.plan.cases(points):
+            found = []  # type: ignore[var-annotated]
+            site.log_density(_Recorder(own.names, own.constants, cases, record=found))
+            record += [(node, kind, signal.reshape(count, -1)) for node, kind, signal in found]
         if self.integrand.state_count > 1:
             record.append((None, SignalKind.EXPONENT, self.integrand.log_joint(points)[:, None]))
         seen: Counter = Counter()
