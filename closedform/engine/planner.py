@@ -12,9 +12,10 @@ from closedform.engine.blocks.plan import Plan
 from closedform.engine.blocks.registry import BLOCKS
 from closedform.engine.network import Network
 from closedform.engine.outer.axes import scalars
+from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.weighted import Weighted
 from closedform.engine.solution import Solution
-from closedform.errors import NoClosedForm
+from closedform.errors import NoClosedForm, or_else
 from closedform.graph.description import Description, Site
 from closedform.graph.families import OTHER
 from closedform.graph.symbolic import NotConjugate
@@ -24,6 +25,12 @@ from closedform.graph.symbolic import NotConjugate
 _LARGE_PRIOR = 200
 # A refusal gives the reasons for this many variables, the largest first.
 _REASONS_SHOWN = 4
+# About how many outer points it takes to integrate over 0, 1, 2, and 3 or more scalars.
+_USUAL_POINTS = (1, 1_000, 10_000, 100_000)
+# Listing this many joint states, or computing this many numbers (a second), is never too dear.
+_FEW_STATES, _QUICK = 8, 2e8
+# The search for peaks sees each listed state on its own, so summing must be this much cheaper.
+_WORTHWHILE = 10
 
 
 def split(sites: Iterable[Site]) -> list[list[Site]]:
@@ -65,7 +72,9 @@ def _is_prediction(site: Site, description: Description) -> bool:
     if site.family is OTHER:
         # An arbitrary log density need not integrate to one, but a missing value is left out.
         return site.name.endswith("_unobserved")
-    return bool(site.parents) or site.size > _LARGE_PRIOR or not _blocks_for(site, description)
+    if site.parents or site.discrete or site.size > _LARGE_PRIOR:
+        return True
+    return not _blocks_for(site, description)
 
 
 def _is_finite(site: Site) -> bool:
@@ -88,20 +97,65 @@ def planned[T](
 ) -> T:
     """Find a plan that `use` accepts, and return what it makes of it.
 
+    Discrete unknowns are outer if their joint states are few enough, since that keeps the closed
+    forms of the continuous ones. Otherwise they go to a block that sums them out.
+    """
+
+    def search[U](blocks: list[type[Block]], use: Callable[[Plan], U]) -> U:
+        return _search(description, sites, blocks, use, max_scalars)
+
+    listing = [block for block in BLOCKS if not block.sums]
+    work = search(listing, _work) if any(x.free and x.discrete for x in sites) else 0
+    if work == np.inf:
+        return search(BLOCKS, use)
+    if work:
+        with or_else():
+            if work > limits.WORK or work > _WORTHWHILE * search(BLOCKS, _work):
+                return search(BLOCKS, use)
+    return search(listing, use)
+
+
+def _work(plan: Plan) -> float:
+    """Estimate the numbers computed under a plan, or give 0 if no other plan need be sought."""
+    try:
+        integrand = Integrand(plan)
+    except NoClosedForm:
+        return np.inf
+    axes = min(len(integrand.axes), len(_USUAL_POINTS) - 1)
+    if plan.summed or integrand.state_count > _FEW_STATES:
+        with or_else():
+            work = _USUAL_POINTS[axes] * integrand.state_count * integrand.cost
+            return work if work > (_QUICK if axes else limits.WORK) else 0
+    return 0
+
+
+def _search[T](
+    description: Description,
+    sites: list[Site],
+    blocks: list[type[Block]],
+    use: Callable[[Plan], T],
+    max_scalars: int,
+) -> T:
+    """Find a plan with these blocks that `use` accepts.
+
     Each unknown starts in the first block that accepts its prior. Whenever a block declines, one
     of the variables at fault moves on to its next block, or becomes outer if it has none left.
     """
-    choices = {site: _blocks_for(site, description) for site in sites if site.free}
+    choices = {
+        site: [x for x in _blocks_for(site, description) if x in blocks]
+        for site in sites
+        if site.free
+    }
     reasons: dict[Site, str] = {}
     while True:
         integrated = {
             site: reasons.get(site, "has a prior with no conjugate rule")
-            for site, blocks in choices.items()
-            if not blocks and not site.discrete
+            for site, left in choices.items()
+            if not left and not site.discrete
         }
         if sum(map(scalars, integrated)) > max_scalars:
             raise _too_many(integrated, max_scalars)
-        inner = {site: blocks[0] for site, blocks in choices.items() if blocks}
+        inner = {site: left[0] for site, left in choices.items() if left}
         try:
             return use(Plan(description, sites, inner))
         except NotConjugate as failure:

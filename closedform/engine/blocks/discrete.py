@@ -49,7 +49,9 @@ class DiscreteBlock(Block):
     def _prepare(self) -> Plates:
         factors = [x for x in self.context.sites if x.name in self.sites or self.handles(x)]
         for site in factors:
-            if others := self._other_inner(site.parents | {site.name}):
+            if others := self._other_inner(
+                site.parents | {site.name} if site.free else site.parents
+            ):
                 discrete = min(self.sites.keys() & (site.parents | {site.name}))
                 raise NotConjugate(others, f"is linked to the discrete '{discrete}'")
         return tabulated(self.context.description, factors, list(self.sites.values()), Plates)

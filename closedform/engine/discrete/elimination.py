@@ -119,6 +119,11 @@ class Bucket:
     def __init__(self, scope: Scope, table: np.ndarray, message: np.ndarray) -> None:
         self.scope, self.table, self.message = scope, table, message
 
+    @property
+    def entries(self) -> int:
+        """How many numbers the bucket holds."""
+        return self.table.size
+
     def log_conditional(self, state: Any, given: tuple) -> np.ndarray:
         """Give log P(first variable | the others) at an index of each, and of the batch."""
         return self.table[state, *given] - np.maximum(self.message[given], LOG_FLOOR)
@@ -159,6 +164,11 @@ class SumBucket(Bucket):
         message = table[self.state, *self.axes]
         message[self.state != wanted] = -np.inf
         super().__init__(scope, table, message)
+
+    @property
+    @override
+    def entries(self) -> int:
+        return self.message.size
 
     @override
     def log_conditional(self, state: Any, given: tuple) -> np.ndarray:

@@ -92,10 +92,10 @@ def _enumerated(part: Network, marginals: Marginals) -> list[Step]:
 def _eliminated(part: Network, marginals: Marginals) -> list[Step]:
     names = [
         label
-        for name, site in part.unknowns.items()
+        for name, site in part.states.sites.items()
         for label in part.description.labels(name, site.shape)
     ]
-    largest = max(bucket.table.size for bucket in part.solved.buckets)
+    largest = max(bucket.entries for bucket in part.solved.buckets)
     return [
         "There are too many joint states to list. Sum the unknowns out one at a time, each time "
         "multiplying only the tables that mention it.",

@@ -136,6 +136,9 @@ class Profile(Integrand):
         best = np.argsort(-table[row, state])[:_COMPARED]
         inner, obstacles = self._inner_mode(self.points(x[row[best]], state[best]))
         values = self.points(reported[row[best]], state[best]) | inner
+        if self.plan.summed:
+            cut_off = Conditional(self.plan, self.two_points(), flat=self.likelihood).list_ends
+            greatest |= {name: inner[name].max(axis=0) for name in cut_off}
         same = _SAME_VALUE if self.axes else {"rtol": 1e-9, "atol": 0.0}
         tied = [name for name, own in values.items() if not np.allclose(own, own[:1], **same)]
         reasons = dict.fromkeys(tied, _SEEMS_TIED if self.axes else TIED) | self._obstacles(

@@ -14,6 +14,7 @@ from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.mixture import Mixture
 from closedform.engine.marginals.prediction import categorical
 from closedform.engine.marginals.table import Tabulated
+from closedform.engine.outer.averages import averaged_list, averaged_tables
 from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.registry import integrate
 from closedform.engine.solution import Solution
@@ -52,7 +53,8 @@ class Weighted(Solution):
         self.method = " + ".join([*self.rule.methods, *plan.methods])
         self.draw_cost = self.rule.draw_cost
         self._list_points()
-        self.check_cut_off(self.integrand.states)
+        inner_ends = self.integrand.conditional(self._points([0])).list_ends if plan.summed else {}
+        self.check_cut_off(self.integrand.states.list_ends | inner_ends)
 
     def _list_points(self) -> None:
         """Take over the rule's points that have any weight."""
@@ -146,6 +148,8 @@ class Weighted(Solution):
     @override
     def marginal(self, name: str) -> Marginal:
         site = self.unknowns[name]
+        if name in self.plan.summed:
+            return self._with_error(Tabulated(*self._tables[name], site.shape))
         if self.plan.solves(name):
             marginal = self._mixture(lambda conditional: conditional.marginal(site), site.shape)
             return self.plan.specialise(site, marginal)
@@ -159,6 +163,17 @@ class Weighted(Solution):
         return marginal
 
     @cached_property
+    def _tables(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """The values of each discrete inner variable with their probabilities, in one pass."""
+        self.integrand.work.spent = 0
+        for _ in range(_REFINEMENTS):
+            tables, terms = averaged_tables(self.conditionals(), self.node, len(self.rule.nodes))
+            if len(self.rule.nodes) == 1 or not self.rule.refine_for(terms):
+                return tables
+            self._list_points()
+        raise NoClosedForm(f"the sum over {self.integrand.names} does not settle for this marginal")
+
+    @cached_property
     def _state_weights(self) -> np.ndarray:
         return np.bincount(self.state, self.weights, self.integrand.state_count)
 
@@ -168,6 +183,9 @@ class Weighted(Solution):
 
     @override
     def weighted_values(self, names: frozenset[str]) -> tuple[np.ndarray, NamedValues]:
+        if names & self.plan.summed:
+            evaluate, chances = averaged_list(self.conditionals(), names)
+            return chances[chances > 0], {x: evaluate.values[x][chances > 0] for x in names}
         possible = self._state_weights > 0
         return self._state_weights[possible], {x: self._state_values[x][possible] for x in names}
 
@@ -180,11 +198,16 @@ class Weighted(Solution):
             limits.require(entries, limits.TABLE_ENTRIES, "this has {} values")
             chunk = weights, self.description.evaluator(values)
             return self._with_error(Tabulated.of_expression(expression, [chunk], shape))
+        if names <= self.plan.summed:
+            evaluate, chances = averaged_list(self.conditionals(), expression)
+            return self._with_error(
+                Tabulated.of_expression(expression, [(chances, evaluate)], shape)
+            )
         return self._mixture(lambda x: x.function(expression), shape, self._cost_of([expression]))
 
     @override
     def prediction(self, site: Site) -> Marginal:
-        cost = self._cost_of(site.parameters)
+        cost = 0 if site.parents & self.plan.summed else self._cost_of(site.parameters)
         if site.family.name == "Categorical" and site.drawable:
             rows = ((w, x.mean_probabilities(site)) for w, x in self.conditionals(cost))
             return self._with_error(categorical(rows, site.shape))

@@ -52,7 +52,9 @@ def test_exam_guessers():
     draws = posterior.draw(4000, random_seed=0)["posterior"]["knows"].values[0]
     assert draws.mean(axis=0) == approx(weights @ chance, abs=0.035)
     assert "knows" in posterior.explain()
-    assert pickle.loads(pickle.dumps(posterior))["knows"].mean() == approx(weights @ chance, **CLOSE)
+    assert pickle.loads(pickle.dumps(posterior))["knows"].mean() == approx(
+        weights @ chance, **CLOSE
+    )
 
     # At the joint mode, the skill is the success rate of all who score above some threshold.
     def height(rate):
@@ -72,7 +74,7 @@ def test_a_zero_inflated_regression():
         present = pm.Bernoulli("present", share, shape=80)
         pm.Poisson("y", present * pt.exp(a + b * x), observed=y)
         posterior = cf.exact()
-    share, a, b, logs = grid((0.3, 1), (0.4, 1.6), (0, 1.1), points=28)
+    share, a, b, logs = grid((0.3, 1), (0.3, 1.7), (-0.3, 1.3), points=36)
     yes = share * stats.poisson.pmf(y, np.exp(a + b * x))
     either = yes + (1 - share) * (y == 0)
     prior = stats.norm.logpdf([a, b], 0, 2).sum(axis=0)[:, 0]
@@ -150,7 +152,9 @@ def test_a_hidden_markov_model(chain):
     logs += (stats.beta.logpdf(stay, 4, 2) + stats.gamma.logpdf(level, 8, 0, 1 / 4))[:, 0]
     belief = np.full((len(logs), 2), 0.5)
     for value in y:
-        belief = (stay * belief + (1 - stay) * belief[:, ::-1]) * stats.norm.pdf(value, level * [0, 1])
+        belief = (stay * belief + (1 - stay) * belief[:, ::-1]) * stats.norm.pdf(
+            value, level * [0, 1]
+        )
     weights = weigh(posterior, logs + np.log(belief.sum(axis=1)))
     assert posterior["stay"].mean() == approx(weights @ stay[:, 0], **CLOSE)
     assert posterior["last"].mean() == approx(weights @ (belief[:, 1] / belief.sum(1)), **CLOSE)
@@ -207,7 +211,13 @@ def test_a_count_whose_reach_cannot_be_proved_is_refused():
 
 
 @pytest.mark.parametrize(
-    "add", [pt.sum, lambda z: z @ np.ones(80), lambda z: 80 * z.mean(), lambda z: sum(z[i] for i in range(80))]
+    "add",
+    [
+        pt.sum,
+        lambda z: z @ np.ones(80),
+        lambda z: 80 * z.mean(),
+        lambda z: sum(z[i] for i in range(80)),
+    ],
 )
 def test_a_sum_of_80_indicators(add):
     p = np.linspace(0.1, 0.6, 80)
@@ -279,7 +289,9 @@ def test_a_jump_that_only_one_state_of_the_indicators_has():
     edges = np.unique([0.5, *y[y > 0.5], 4])
     pieces = [grid(ends, points=30) for ends in zip(edges[:-1], edges[1:], strict=True)]
     top, logs = map(np.concatenate, zip(*pieces, strict=True))
-    weights = weigh(posterior, logs - np.log(3.5) + np.log(0.8 * (y <= top) / top + 0.05).sum(axis=1))
+    weights = weigh(
+        posterior, logs - np.log(3.5) + np.log(0.8 * (y <= top) / top + 0.05).sum(axis=1)
+    )
     assert posterior["top"].mean() == approx(weights @ top[:, 0], **CLOSE)
 
 
