@@ -140,7 +140,7 @@ class DiscreteBlock(Block):
     def _on_grid(
         self, expressions: list[tuple[Variable, int]], shape: tuple[int, ...]
     ) -> tuple[Grid, NamedValues, np.ndarray]:
-        """List the states that an array's elements tell apart, with (rows, *shape, points) chances."""
+        """List the states that an array tells apart, with chances of (rows, *shape, points)."""
         states, key = self.plates.states, (type(self), *expressions, shape)
         if key not in self.context.kept:
             names = self.plates.graph.discrete_in(x for x, _ in expressions)

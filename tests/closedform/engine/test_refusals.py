@@ -72,10 +72,12 @@ REFUSED = {
 TOO_LARGE = {
     "table entries, and the limit is 67,108,864": lambda: grid(30),
     "table of 'y' has about 1e24 entries": lambda: pm.Normal(
-        "y", pm.Bernoulli("z", 0.5, shape=80).sum(), observed=3
+        "y", pm.Bernoulli("z", 0.5, shape=80) @ np.sqrt(np.arange(80)), observed=3
     ),
-    "joint states of 'z'.*limit is 1,048,576": lambda: pm.Normal(
-        "y", pm.Normal("mu", shape=2)[pm.Bernoulli("z", 0.5, shape=60)], observed=np.ones(60)
+    "'mu' is linked to the discrete 'z'.*at least 50 continuous unknowns": lambda: pm.Normal(
+        "y",
+        pm.Normal("mu", shape=50)[pm.DiscreteUniform("z", 0, 49, shape=60)],
+        observed=np.ones(60),
     ),
     "Gaussian block has 50,000 unknowns, and the limit is 3,000": lambda: pm.Normal(
         "y", pm.Normal("x", shape=50_000).cumsum(), observed=np.ones(50_000)
