@@ -51,7 +51,7 @@ class Quadrature(OuterRule):
             )
         tails.require_decay(integrand, self.partition.top)
         self.integral = Integral(self.partition)
-        self._curves: dict[int, Curve] = {}
+        self._curves: dict[int, Curve | NoClosedForm] = {}
         self._weigh()
         while 1 < integrand.state_count <= _STATES_CHECKED and self._refine(
             self.weights, TOLERANCE
@@ -148,16 +148,25 @@ class Quadrature(OuterRule):
     def curve(self, column: int) -> Curve:
         """Give an axis's marginal. Any but the first axis needs lattices of its own."""
         if column not in self._curves:
-            self.integrand.work.spent = 0
-            integral = Integral(self.partition, column, for_cdf=True) if column else self.integral
-            # Copies, because a curve may refine its lattice.
-            curves = [
-                BoxCurve(copy.copy(lattice), column, share)
-                for lattice, share in zip(integral.lattices, integral.shares, strict=True)
-                if share > _LEAST_SHARE
-            ]
-            self._curves[column] = Curve(curves)
-        return self._curves[column]
+            try:
+                self._curves[column] = self._fit_curve(column)
+            except NoClosedForm as refusal:
+                # It took seconds to reach, and a summary asks several times.
+                self._curves[column] = refusal
+        if isinstance(found := self._curves[column], NoClosedForm):
+            raise found
+        return found
+
+    def _fit_curve(self, column: int) -> Curve:
+        self.integrand.work.spent = 0
+        integral = Integral(self.partition, column, for_cdf=True) if column else self.integral
+        # Copies, because a curve may refine its lattice.
+        curves = [
+            BoxCurve(copy.copy(lattice), column, share)
+            for lattice, share in zip(integral.lattices, integral.shares, strict=True)
+            if share > _LEAST_SHARE
+        ]
+        return Curve(curves)
 
     def pdf(self, column: int, x: np.ndarray) -> np.ndarray:
         """Give an axis's marginal density. With one axis, that is the integrand itself."""

@@ -63,7 +63,7 @@ def model_numbers(description: Description) -> np.ndarray:
 
 
 def trial_coordinates(axis: Axis, values: np.ndarray, count: int) -> np.ndarray:
-    """Sort the coordinates of the values that the axis contains, with `count` evenly spaced ones."""
+    """Sort the coordinates of the values within the axis, and `count` evenly spaced ones."""
     even = np.linspace(-_COORDINATE_REACH, _COORDINATE_REACH, count)
     u = np.append(axis.coordinate(values), even)
     return np.unique(u[axis.contains(axis.value(u))])
