@@ -208,14 +208,16 @@ def outcomes(name: str, values: Any, success: Any = None, *, unless: str = "") -
 def _all_fail(success: str, words: list[str]) -> bool:
     """Tell whether outcomes that lack the word `success` can be read as nothing but failures.
 
-    They cannot if there are two other words, or if the one word is of another well-known pair:
-    a column of TRUE is not a column of failures because success was spelled yes.
+    They cannot if there are two other words, or if the one word may be another spelling of success:
+    passed for pass, 1 for 01, or TRUE for yes.
     """
-    known = {word for pair in OUTCOME_WORDS for word in pair}
     if len(words) != 1:
         return False
-    both = {success, words[0]}
-    return not both <= known or both in map(set, OUTCOME_WORDS)
+    first, second = sorted([success, words[0]], key=len)
+    if second.startswith(first) or np.ptp(pd.to_numeric([first, second], errors="coerce")) == 0:
+        return False
+    known = {word for pair in OUTCOME_WORDS for word in pair}
+    return not {first, second} <= known or {first, second} in map(set, OUTCOME_WORDS)
 
 
 def table(name: str, values: Any) -> tuple[np.ndarray, list[str]]:

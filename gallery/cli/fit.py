@@ -71,6 +71,8 @@ def read_arguments(options: argparse.Namespace) -> tuple[dict[str, Any], DataFil
 
 def _typed(parameter: Parameter, text: str) -> Any:
     """Return the value, the list (1,0,2) or the table (1,2;3,4) that was typed for an option."""
+    if parameter.types == {"str"}:
+        return text
     is_names = parameter.kind == "labels"
     if not is_names and re.fullmatch(r"[-+]?\d{1,3}(,\d{3})*,0\d\d(,\d{3})*", text):
         raise BadInput(f"{parameter.option} {text}: a comma separates values, so leave it out")

@@ -84,6 +84,8 @@ class Column:
     def outcomes(self) -> pd.Series:
         """Return counts as numbers, and single outcomes as their words."""
         values = self.numbers(truth_values=False)
+        if values.dtype == float and (values % 1 > 0).any():  # codes, of which 1.10 is not 1.1
+            return self._by_row(self.texts)
         if values.dtype == object and len(set(map(key, self.texts))) < 2:
             self._ask_about_missing()  # NA may be the other outcome
         return values
