@@ -222,6 +222,10 @@ class ShapeEvaluator(Evaluator):
             batch = _longest(batches) if size is None else size
             core = shape_of_one_draw(node, shapes) if op.ndim_supp else ()
             shape = (*batch, *(self.lengths(n) if isinstance(n, Variable) else n for n in core))
+        elif draw is not None and any(isinstance(x.op, Scan) for x in op.fgraph.apply_nodes):
+            # A loop that draws cannot be run for its shape, but PyTensor can infer that.
+            shapes = [tuple(x.shape) if hasattr(x.type, "ndim") else None for x in node.inputs]
+            shape = tuple(map(self.lengths, op.infer_shape(node, shapes)[draw.index]))
         else:
             return self.inline(op, [self(x) for x in node.inputs], {})
         return [Blank(shape) if output is draw else None for output in node.outputs]

@@ -35,6 +35,8 @@ class Family:
     `support` gives the least and the greatest value from the parameters' expressions.
     `proper` is false where the density does not integrate to one.
     `has_probability_rows` is true where the last parameter lists the outcomes' probabilities.
+    `has_geometric_tail` is true for an unbounded count whose probabilities have no gaps, and whose
+    ratio P(k + 1) / P(k) rises by a factor of less than k / (k - 1) in all from any k on.
     `marginals` gives the laws of the single elements of a draw, where there is no one `law`.
     `core` counts the axes that belong to one draw: of each parameter, then of the value.
     """
@@ -47,6 +49,7 @@ class Family:
     sampler: Callable[..., np.ndarray] | None = None
     proper: bool = True
     has_probability_rows: bool = False
+    has_geometric_tail: bool = False
     marginals: Callable[..., WeightedLaws] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -231,9 +234,13 @@ FAMILIES: dict[tuple[str, int], Family] = {
     ),
     ("BernoulliRV", 1): Family("Bernoulli", _scipy(stats.bernoulli), _unit),
     ("BinomialRV", 2): Family("Binomial", _scipy(stats.binom), _up_to_n),
-    ("GeometricRV", 1): Family("Geometric", _scipy(stats.geom), lambda p: (1.0, INFINITY)),
-    ("NegBinomialRV", 2): Family("NegativeBinomial", _scipy(stats.nbinom), _positive),
-    ("PoissonRV", 1): Family("Poisson", _scipy(stats.poisson), _positive),
+    ("GeometricRV", 1): Family(
+        "Geometric", _scipy(stats.geom), lambda p: (1.0, INFINITY), has_geometric_tail=True
+    ),
+    ("NegBinomialRV", 2): Family(
+        "NegativeBinomial", _scipy(stats.nbinom), _positive, has_geometric_tail=True
+    ),
+    ("PoissonRV", 1): Family("Poisson", _scipy(stats.poisson), _positive, has_geometric_tail=True),
     ("BetaBinomialRV", 3): Family("BetaBinomial", _scipy(stats.betabinom), _up_to_n),
     ("HyperGeometricRV", 3): Family(
         "HyperGeometric",

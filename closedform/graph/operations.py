@@ -52,7 +52,8 @@ _ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
     "Cast": lambda x: x,
     "Identity": lambda x: x,
     "Second": lambda like, x: np.broadcast_arrays(like, x)[1],
-    "Clip": np.clip,
+    # Not np.clip, which differs where the bounds cross, as in a Censored with no upper bound.
+    "Clip": lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
     "Reciprocal": lambda x: 1.0 / x,
     "Softplus": lambda x: np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x))),
     "Switch": _switch,

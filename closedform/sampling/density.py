@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.continuous import FlatRV, HalfFlatRV
+from pymc.distributions.continuous import InterpolatedRV
 from pymc.distributions.custom import CustomDistRV
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
@@ -19,16 +19,17 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from closedform.audit import Audit
-from closedform.errors import ImproperPosterior, InvalidModel, NoClosedForm
+from closedform.errors import ImproperPosterior, InvalidModel
 from closedform.graph.algebra import align, total
 from closedform.graph.evaluation import ShapeEvaluator, is_random
+from closedform.graph.families import IMPROPER_OPERATIONS, family_of
 from closedform.graph.guard import keeps_support
 from closedform.graph.intervals import Interval
 from closedform.graph.operations import VaryingLength
 from closedform.graph.reader import require_valid_shapes
 from closedform.graph.shapes import sets_length
 from closedform.graph.support import support
-from closedform.graph.symbolic import Blank, Ragged
+from closedform.graph.symbolic import Blank
 from closedform.sampling.intended import intended_model
 from closedform.sampling.points import (
     Points,
@@ -41,8 +42,6 @@ from closedform.sampling.points import (
 )
 
 type Draws = dict[str, np.ndarray]
-
-INDEX_ADVICE = "Indices count from 0: check the range of the variable that is used as one."
 
 
 class Density:
@@ -101,7 +100,8 @@ class Density:
             [x for node in nodes for x in node.inputs],
             [*roots, *(node.outputs[1] for node in nodes)],
         )
-        for node in nodes:
+        # PyMC reads the table of an Interpolated from the graph, so that has to stay there.
+        for node in (node for node in nodes if not isinstance(node.op, InterpolatedRV)):
             real = node.outputs[1].dtype.startswith("float")
             for parameter, core in zip(
                 node.op.dist_params(node), node.op.ndims_params, strict=True
@@ -122,9 +122,10 @@ class Density:
             try:
                 blanks.memo[self.symbols[rv.name]] = Blank(blanks.shape(self.variables[rv.name]))
             except VaryingLength as error:
-                raise _varying_length(rv.name) from error
+                raise varying_length(rv.name) from error
 
     def _split(self) -> tuple[list[str], list[str]]:
+        """Sort the free variables into the informed ones and those that are simulated."""
         informed: list[str] = []
         forward: list[str] = []
         needed = set(ancestors(self.model.observed_RVs + self.model.potentials))
@@ -272,7 +273,7 @@ class Density:
         try:
             logps = conditional_logp({self.variables[x]: self.symbols[x] for x in names})
         except RuntimeError as error:
-            advice = "Give its distribution a logp, or leave it unobserved."
+            advice = "Give its distribution a logp, or let no data bear on it."
             if not is_random(self.variables[name].owner):
                 advice = (
                     "To condition on a whole number that is worked out from other variables, "
@@ -299,42 +300,6 @@ class Density:
         with np.errstate(invalid="ignore"):
             return sum((total(points(self.terms[x])) for x in chosen), np.zeros(points.count))
 
-    def draw(self, points: Points, names: Iterable[str]) -> Draws:
-        """Draw these variables in turn, each given its parents.
-
-        Raises `Unsupported` if a parameter is invalid. PyMC gives such states no density, which
-        makes the variable inform its parents.
-        """
-        drawn = {}
-        for name in names:
-            try:
-                drawn[name] = points.known[self.symbols[name]] = points(self.variables[name])
-            except ValueError as error:
-                if isinstance(error, NoClosedForm):
-                    raise
-                raise Unsupported(f"{name} cannot be simulated: {error}") from error
-        return drawn
-
-    def complete(self, values: Draws, count: int, generator: np.random.Generator) -> Draws:
-        """All free variables and Deterministics, given draws of the informed variables."""
-
-        def rest(points: Points) -> Draws:
-            found = {}
-            for name in self.forward:
-                found |= self.draw(points, [name])
-                _require_sound(name, points)
-            for name, expression in self.deterministics.items():
-                found[name] = points(expression)
-                _require_sound(name, points)
-            for name, value in found.items():
-                shape = None if isinstance(value, Ragged) else value.shape[1:]
-                if shape is None or lengths.setdefault(name, shape) != shape:
-                    raise _varying_length(name)
-            return found
-
-        lengths: dict[str, tuple[int, ...]] = {}
-        return values | gather(self.batches(values, count, generator), rest)
-
 
 class _QuietEvaluator(ShapeEvaluator):
     """Like PyTensor, it takes log(0) without a warning."""
@@ -344,28 +309,22 @@ class _QuietEvaluator(ShapeEvaluator):
             return super().__call__(target)
 
 
-def _varying_length(name: str) -> InvalidModel:
+def varying_length(name: str) -> InvalidModel:
+    """The refusal of a variable whose number of elements follows an unknown."""
     return InvalidModel(
         f"the length of '{name}' depends on an unknown, so its draws cannot be stored",
         "Keep its shape fixed, and select with pm.math.switch.",
     )
 
 
-def _require_sound(name: str, points: Points) -> None:
-    if points.broken.any():
-        raise InvalidModel(
-            f"'{name}' cannot be worked out at some draws: an index is out of range, or an "
-            "assertion fails",
-            INDEX_ADVICE,
-        )
-
-
 def is_flat(node: Apply) -> bool:
     """Whether the node is a `pm.Flat` or a `pm.HalfFlat`."""
-    return isinstance(node.op, FlatRV | HalfFlatRV)
+    family, _ = family_of(node.outputs[-1])
+    return family is not None and not family.proper
 
 
 def _can_draw(variable: Variable) -> bool:
+    """Whether the variable can be simulated from the values of its parents."""
     return all(_can_run(node) for node in apply_ancestors([variable]))
 
 
@@ -374,7 +333,11 @@ def _can_run(node: Apply) -> bool:
     op = node.op
     if isinstance(op, RandomVariable):
         known = type(op).__module__.startswith(("pymc.", "pytensor."))
-        return known and not isinstance(op, CustomDistRV) and not is_flat(node)
+        return (
+            known
+            and not isinstance(op, CustomDistRV)
+            and type(op).__name__ not in IMPROPER_OPERATIONS
+        )
     if not any(isinstance(x.type, RandomType) for x in node.inputs):
         return True
     loops = isinstance(op, HasInnerGraph) and not isinstance(op, OpFromGraph)

@@ -1,19 +1,25 @@
 """PyMC's own samplers, for a model that none of the other ways can take."""
 
+import heapq
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import cycle, islice
 from typing import Any, NoReturn
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
-from closedform.errors import InvalidModel
+from closedform.errors import InvalidModel, NoClosedForm
+from closedform.graph.algebra import total
 from closedform.graph.labels import listing
 from closedform.sampling.backend.compiler import compiling
+from closedform.sampling.density import Density, Draws
+from closedform.sampling.forward import prior_runs, simulate
 from closedform.sampling.intended import intended_model, without_index_checks
+from closedform.sampling.points import Unsupported
 from closedform.sampling.request import Request, Result
 
 # If the first run is poor, a second one is this many times longer, and thinned.
@@ -24,15 +30,18 @@ class _Interrupted(BaseException):
     """Stands for Ctrl-C inside `pm.sample`, which swallows a `KeyboardInterrupt` and goes on."""
 
 
-def sample_by_pymc(model: pm.Model, request: Request) -> Result:
-    """Draw all free variables and Deterministics with `pm.sample`, on the intended model."""
+def sample_by_pymc(model: pm.Model, density: Density | None, request: Request) -> Result:
+    """Draw all free variables and Deterministics with `pm.sample`, on the intended model.
+
+    The model's `density`, if it could be read, serves only to choose where the chains begin.
+    """
     request.reporter.say("Compiling the model for pm.sample.")
     model = intended_model(model, clip_indices=True)
     free = [rv.name for rv in model.free_RVs]
-    options: dict[str, Any] = {}
-    if model.discrete_value_vars:
-        # One process, since a notebook's or an unguarded script's model cannot be sent to another.
-        options = {"cores": 1}
+    # One process, since a notebook's or an unguarded script's model cannot be sent to another.
+    options: dict[str, Any] = {"cores": 1}
+    if density is not None and (starts := _dispersed_starts(density, request)):
+        options["initvals"] = starts
     for thin in (1, RETRY_THIN):
         tree = _run(model, request, thin, options)
         if tree["posterior"].sizes["draw"] < request.draws * thin:
@@ -58,6 +67,29 @@ def sample_by_pymc(model: pm.Model, request: Request) -> Result:
     if not model.discrete_value_vars:
         advice = "Try more draws, or proper and tighter priors on what the data cannot pin down."
     return Result(values, "pm.sample", health, {"diverging": diverging}, advice=advice)
+
+
+def _dispersed_starts(density: Density, request: Request) -> list[Draws]:
+    """A start for each chain, or an empty list if no run of the prior can give the data.
+
+    Chains from one start can all stay on one peak, or in one corner of a constraint, and then R-hat
+    sees nothing. So the starts are runs of the prior, drawn without replacement in proportion to
+    their likelihoods (Gelman and Rubin, 1992).
+    """
+    generator, candidates = request.generator, []
+    with suppress(NoClosedForm), np.errstate(invalid="ignore"):
+        later = [density.log_terms(name)[name] for name in density.forward]
+        for points, runs, log_likelihood in prior_runs(density, generator):
+            with suppress(Unsupported):
+                runs |= simulate(density, points, density.forward)
+                joint = density.log_density(points) + sum(total(points(x)) for x in later)
+                possible = np.isfinite(joint) & ~points.broken
+                # The highest of these scores are such a sample.
+                scores = log_likelihood + generator.gumbel(size=points.count)
+                candidates += [(scores[row], runs, row) for row in np.flatnonzero(possible)]
+    best = heapq.nlargest(request.chains, candidates, key=lambda candidate: candidate[0])
+    starts = [{name: x[row] for name, x in runs.items()} for _, runs, row in best]
+    return list(islice(cycle(starts), request.chains))
 
 
 def _run(model: pm.Model, request: Request, thin: int, options: dict[str, Any]) -> xr.DataTree:

@@ -27,7 +27,8 @@ from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.type import RandomType
 
 from closedform.errors import InvalidModel
-from closedform.graph.operations import INDEXING, WRITING, core_name, widen
+from closedform.graph.operations import core_name, widen
+from closedform.sampling.patterns import INDEX_ADVICE, clipped_index, integer_indices
 
 # With `clip_indices`, a Deterministic of this name and a variable's says where none was clipped.
 _IN_RANGE = "indices in range for "
@@ -85,7 +86,7 @@ def without_index_checks(posterior: xr.Dataset) -> xr.Dataset:
         if not posterior[check].all():
             raise InvalidModel(
                 f"'{check.removeprefix(_IN_RANGE)}' uses an index that can be out of range",
-                "Indices count from 0: check the range of the variable that is used as one.",
+                INDEX_ADVICE,
             )
     return posterior.drop_vars(checks)
 
@@ -154,7 +155,7 @@ class _Copier:
 
     def _apply(self, node: Apply, inputs: list[Variable]) -> list[Variable]:
         op = node.op
-        if self.clip_indices and isinstance(op, (*INDEXING, *WRITING)):
+        if self.clip_indices:
             inputs = self._clipped(node, inputs)
         retyped = any(old.type != new.type for old, new in zip(node.inputs, inputs, strict=True))
         if isinstance(op, SymbolicOp):
@@ -183,27 +184,13 @@ class _Copier:
         return outputs
 
     def _clipped(self, node: Apply, inputs: list[Variable]) -> list[Variable]:
-        """The inputs of an indexing operation, with each unknown index kept within its axis."""
-        inputs, first = list(inputs), 2 if isinstance(node.op, WRITING) else 1
-        axis = 0
-        for entry in node.op.idx_list:
-            if isinstance(entry, slice):
-                axis += 1
-                continue
-            index = pt.as_tensor(inputs[first + entry])
-            is_mask = index.dtype == "bool"
-            if not is_mask and not self.variables.isdisjoint(
-                ancestors([node.inputs[first + entry]])
-            ):
-                length = inputs[0].shape[axis]
-                clipped = pt.clip(index, -length, length - 1)
-                self._conditions.append(pt.eq(clipped, index).all())
-                inputs[first + entry] = (
-                    clipped
-                    if isinstance(inputs[first + entry].type, pt.TensorType)
-                    else pt.scalar_from_tensor(clipped)
-                )
-            axis += index.ndim if is_mask else 1
+        """The node's inputs, with each unknown index kept within its axis."""
+        inputs = list(inputs)
+        for position, axis in integer_indices(node):
+            if not self.variables.isdisjoint(ancestors([node.inputs[position]])):
+                index = inputs[position]
+                inputs[position] = clipped_index(index, inputs[0].shape[axis])
+                self._conditions.append(pt.eq(inputs[position], index).all())
         return inputs
 
 

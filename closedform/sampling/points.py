@@ -5,6 +5,7 @@ the value is the same at all of them.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from typing import Any
 
@@ -18,6 +19,7 @@ from pytensor.tensor.shape import Shape, Shape_i
 from closedform.graph.evaluation import Evaluator, is_random
 from closedform.graph.operations import widen
 from closedform.graph.shapes import sets_length
+from closedform.graph.symbolic import Ragged
 
 type Values = dict[Variable, np.ndarray]
 
@@ -27,6 +29,10 @@ BATCH_CELLS = 8_000_000
 
 class Unsupported(Exception):
     """This way of sampling does not suit the model, so the next one is tried."""
+
+
+class InvalidParameter(Exception):
+    """NumPy or SciPy refuses to draw with these parameters, such as a negative scale."""
 
 
 class Points(Evaluator):
@@ -76,11 +82,19 @@ class Points(Evaluator):
     def draw(self, node: Apply) -> list[Any]:
         """A fresh draw for each point."""
         inputs = [self(x) for x in node.inputs]
-        if isinstance(node.op, RandomVariable):
-            return [None, self._draw(node, inputs[1], inputs[2:])]
-        return self.inline(node.op, inputs, {})
+        if not isinstance(node.op, RandomVariable):
+            return self.inline(node.op, inputs, {})
+        inputs = inputs[1:]
+        size = inputs[0]
+        is_ragged = any(isinstance(x, Ragged) for x in inputs)
+        if not is_ragged and (size is None or np.all(size == size[0])):
+            # An error here may be the model's, or that of a family that takes no batch of points.
+            with suppress(ValueError):
+                return [None, self._draw_together(node, *inputs)]
+        return [None, self._draw_in_turn(node, inputs)]
 
-    def _draw(self, node: Apply, size: np.ndarray | None, parameters: list[np.ndarray]) -> Any:
+    def _draw_together(self, node: Apply, size: np.ndarray | None, *parameters: np.ndarray) -> Any:
+        """Draw for all points in one call, which needs the same shape at each."""
         op = node.op
         batches = [
             x.shape[1 : x.ndim - core] for x, core in zip(parameters, op.ndims_params, strict=True)
@@ -91,6 +105,21 @@ class Points(Evaluator):
             # PyTensor's own loops over the draws in Python.
             return choose(parameters[0], shape, self.generator)
         return widen(op.rng_fn(self.generator, *parameters, shape), node.outputs[1].dtype)
+
+    def _draw_in_turn(self, node: Apply, inputs: list[Any]) -> Any:
+        """Draw at one point after another, just as PyMC would. Raises `InvalidParameter`."""
+        columns = [x.rows if isinstance(x, Ragged) else [None] if x is None else x for x in inputs]
+        rows = []
+        for point in range(self.count):
+            size, *parameters = (column[point % len(column)] for column in columns)
+            try:
+                row = node.op.rng_fn(
+                    self.generator, *parameters, size if size is None else (*size,)
+                )
+            except ValueError as error:
+                raise InvalidParameter(error) from error
+            rows.append(widen(np.asarray(row), node.outputs[1].dtype))
+        return np.stack(rows) if len({row.shape for row in rows}) == 1 else Ragged(rows)
 
 
 def is_shape(node: Apply) -> bool:

@@ -1,7 +1,6 @@
 """`sample`: chooses a way to draw from the model, and says how it went."""
 
 import warnings
-from collections.abc import Iterable
 from math import ceil
 from numbers import Integral, Real
 from typing import Any
@@ -10,12 +9,13 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from closedform.errors import ImpossibleData
-from closedform.sampling.density import Density, Draws
+from closedform.errors import AuditFailed, ImpossibleData, InvalidModel, NoClosedForm
+from closedform.sampling.density import Density
 from closedform.sampling.diagnostics import MIN_DRAWS, TARGET_ESS
 from closedform.sampling.discrete.independent import sample_discrete
 from closedform.sampling.discrete.windows import within_windows
 from closedform.sampling.fallback import sample_by_pymc
+from closedform.sampling.forward import completed
 from closedform.sampling.nuts.run import sample_by_nuts
 from closedform.sampling.points import Unsupported
 from closedform.sampling.report import Reporter
@@ -26,11 +26,6 @@ from closedform.threads import one_at_a_time
 # More than these would exhaust the memory, or the threads, and are likely a slip.
 MAX_DRAWS = 10_000_000
 MAX_CHAINS = 256
-# The draws at which Deterministics are audited. A wrong operation shows at almost any.
-AUDITED_DRAWS = 8
-# Simulated variables share this many audited draws, but the test needs the second number for each.
-AUDITED_SIMULATIONS = 400
-MIN_AUDITED_SIMULATIONS = 100
 
 
 class SamplingWarning(UserWarning):
@@ -96,13 +91,7 @@ def sample(
     if not model.free_RVs:
         raise ValueError("The model has no free variables, so there is nothing to sample.")
     request = _request(draws, chains, min_ess, random_seed, progressbar)
-    try:
-        result = _sample_rewritten(model, request)
-    except Unsupported as refusal:
-        reason, result = str(refusal), None
-    if result is None:
-        result = sample_by_pymc(model, request)
-        result.method += f" on the untouched model ({reason})"
+    result = _sample_any(model, request)
     problems = "; ".join(_problems(result, request))
     summary = f"{request.chains} x {request.draws} draws: {result.method}"
     request.reporter.say(f"{summary}. {result.health}." if result.health else f"{summary}.")
@@ -143,9 +132,26 @@ def _request(
     return Request(int(draws), int(chains), float(min_ess), generator, Reporter(progressbar))
 
 
-def _sample_rewritten(model: pm.Model, request: Request) -> Result:
+def _sample_any(model: pm.Model, request: Request) -> Result:
+    """Draw in our own way, or leave to `pm.sample` a model that is past a stated limit."""
+    density = None
+    try:
+        density = Density(model)
+        return _sample_rewritten(density, request)
+    except (InvalidModel, AuditFailed):
+        raise
+    except Unsupported as refusal:
+        reason = str(refusal)
+    except NoClosedForm as refusal:
+        # The graph has an operation that cannot be evaluated without compiling it.
+        reason = refusal.reason
+    result = sample_by_pymc(model, density, request)
+    result.method += f" on the untouched model ({reason})"
+    return result
+
+
+def _sample_rewritten(density: Density, request: Request) -> Result:
     """Draw the variables that the data inform, and then the rest. Raises `Unsupported`."""
-    density = Density(model)
     if not density.informed:
         if density.audit.log_density({})[0] == -np.inf:
             raise ImpossibleData("The observed data have probability zero under the model.")
@@ -156,23 +162,8 @@ def _sample_rewritten(model: pm.Model, request: Request) -> Result:
         result = within_windows(
             density, lambda found: sample_by_nuts(density, found, request), request.generator
         )
-    result.values = density.complete(result.values, request.count, request.generator)
-    _audit_completion(density, result.values, request.count)
+    result.values = completed(density, result.values, request.count, request.generator)
     return result
-
-
-def _audit_completion(density: Density, values: Draws, count: int) -> None:
-    """Raise `AuditFailed` unless the Deterministics and the simulated variables follow PyMC."""
-
-    def spread_out(names: Iterable[str], wanted: int) -> Draws:
-        return {name: values[name][:: ceil(count / wanted)] for name in names}
-
-    free = density.informed + density.forward
-    claimed = spread_out(density.deterministics, AUDITED_DRAWS)
-    density.audit.check_deterministics(spread_out(free, AUDITED_DRAWS), claimed)
-    if density.forward:
-        wanted = max(MIN_AUDITED_SIMULATIONS, AUDITED_SIMULATIONS // len(density.forward))
-        density.audit.check_forward_draws(spread_out(free, wanted), density.forward)
 
 
 def _problems(result: Result, request: Request) -> list[str]:

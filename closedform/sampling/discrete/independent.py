@@ -11,6 +11,7 @@ from closedform.sampling.discrete.reachability import IndexCheck
 from closedform.sampling.discrete.summation import Summation
 from closedform.sampling.discrete.supports import supports
 from closedform.sampling.discrete.windows import sufficient_reach
+from closedform.sampling.forward import simulate
 from closedform.sampling.points import Unsupported
 from closedform.sampling.request import Request, Result
 
@@ -56,7 +57,7 @@ def by_counting(density: Density, request: Request, budget: float, indices: Inde
     kept: list[Draws] = []
     found = work = 0
     for points in density.batches({}, 2**62, request.generator):
-        values = density.draw(points, density.informed)
+        values = simulate(density, points, density.informed)
         indices.at(points)
         log_uniform = -request.generator.exponential(size=points.count)
         keep = log_uniform < density.log_density(points, evidence) - ceiling

@@ -8,8 +8,8 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import toposort
 
 from closedform.graph.intervals import Interval
-from closedform.graph.operations import INDEXING, WRITING
 from closedform.sampling.density import Density
+from closedform.sampling.patterns import clipped_index, integer_indices
 from closedform.sampling.points import dependents, rebuilt, substitute
 
 
@@ -26,21 +26,6 @@ class DoubtfulIndex:
         """An expression that is true for each element of the index that is out of range."""
         index = pt.as_tensor(self.node.inputs[self.position])
         return (index < -self.length) | (index >= self.length)
-
-
-def integer_indices(node: Apply) -> Iterator[tuple[int, int]]:
-    """The position among the node's inputs, and the axis, of each index that picks elements."""
-    if not isinstance(node.op, (*INDEXING, *WRITING)):
-        return
-    first, axis = 2 if isinstance(node.op, WRITING) else 1, 0
-    for entry in node.op.idx_list:
-        if isinstance(entry, slice):
-            axis += 1
-        elif node.inputs[first + entry].type.dtype == "bool":
-            axis += node.inputs[first + entry].type.ndim
-        else:
-            yield first + entry, axis
-            axis += 1
 
 
 def doubtful_indices(density: Density, term: Variable) -> Iterator[DoubtfulIndex]:
@@ -62,9 +47,6 @@ def with_clipped_indices(density: Density, term: Variable) -> Variable:
     for node in dict.fromkeys(each.node for each in doubtful):
         inputs = substitute(node.inputs, memo)
         for each in (each for each in doubtful if each.node is node):
-            index = inputs[each.position]
-            safe = pt.clip(pt.as_tensor(index), -each.length, each.length - 1)
-            is_tensor = isinstance(index.type, pt.TensorType)
-            inputs[each.position] = safe if is_tensor else pt.scalar_from_tensor(safe)
+            inputs[each.position] = clipped_index(inputs[each.position], each.length)
         memo.update(zip(node.outputs, rebuilt(node, inputs), strict=True))
     return substitute([term], memo)[0]

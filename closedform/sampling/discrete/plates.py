@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
-from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc, MakeVector
@@ -22,7 +22,7 @@ from closedform.graph.dependence import Dependence
 from closedform.graph.intervals import Interval
 from closedform.graph.operations import UNCHANGED, scalar_name
 from closedform.sampling.density import Density
-from closedform.sampling.discrete.indices import integer_indices
+from closedform.sampling.patterns import integer_indices, is_constant
 from closedform.sampling.points import dependents, substitute
 
 
@@ -76,15 +76,9 @@ def _decisive_inputs(node: Apply) -> list[Variable]:
         node.op, (Alloc, CheckParameterValue, DimShuffle, Sum, *UNCHANGED)
     ):
         return node.inputs[:1]
-    if name == "Switch" and any(map(_is_minus_infinity, node.inputs[1:])):
+    if name == "Switch" and any(is_constant(x, -np.inf) for x in node.inputs[1:]):
         return node.inputs[1:]
     return node.inputs if name == "Add" else []
-
-
-def _is_minus_infinity(variable: Variable) -> bool:
-    while variable.owner and isinstance(variable.owner.op, DimShuffle):
-        variable = variable.owner.inputs[0]
-    return isinstance(variable, Constant) and bool(np.all(variable.data == -np.inf))
 
 
 def is_plate(density: Density, name: str, expressions: Iterable[Variable]) -> bool:

@@ -13,11 +13,12 @@ from pytensor.graph.basic import Variable
 from closedform.errors import InvalidModel
 from closedform.graph.algebra import total
 from closedform.graph.labels import listing
-from closedform.sampling.density import INDEX_ADVICE, Density, Draws
+from closedform.sampling.density import Density, Draws
 from closedform.sampling.discrete.indices import DoubtfulIndex, doubtful_indices
 from closedform.sampling.discrete.plates import factors
 from closedform.sampling.discrete.summation import Summation
 from closedform.sampling.discrete.supports import Support
+from closedform.sampling.patterns import INDEX_ADVICE
 from closedform.sampling.points import Points
 
 # A state with a smaller prior probability would never be met by PyMC's samplers either. This lets

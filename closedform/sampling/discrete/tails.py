@@ -14,14 +14,13 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import vectorize_graph
 
+from closedform.graph.families import family_of
 from closedform.graph.intervals import Interval
 from closedform.sampling.density import Density
 from closedform.sampling.discrete.summation import IMPOSSIBLE, LogWeights, Summation
 from closedform.sampling.discrete.supports import Support
 from closedform.sampling.points import Points, Unsupported, substitute
 
-# Families whose ratio of successive probabilities has a bound: see `_geometric_tail`.
-_LIGHT_TAILED = {"PoissonRV", "GeometricRV", "NegBinomialRV"}
 # The most that rounding can take from 1 - sum(probabilities), for each term of the sum.
 ROUNDING = 1e-14
 # No 64-bit count is larger.
@@ -115,7 +114,7 @@ def _log_tail(density: Density, name: str, term: Variable, window: Support) -> V
         return density.number(np.broadcast_to(column, values.shape + shape))
 
     inside = pt.exp(vectorize_graph(term, {symbol: filled(window.values)})).sum(axis=0)
-    if window.open_below or not _has_light_tail(variable):
+    if window.open_below or not _has_geometric_tail(variable):
         return pt.log(pt.maximum(1 - inside, 0) + ROUNDING * len(window.values))
     before, last = (substitute([term], {symbol: filled(x)})[0] for x in window.values[-2:, ...])
     # These families have no gaps, so one that has stopped within the window has no tail.
@@ -135,13 +134,17 @@ def _geometric_tail(before: Variable, last: Variable, high: int) -> Variable:
     return pt.switch(log_ratio < 0, pt.minimum(series, 0), 0)
 
 
-def _has_light_tail(variable: Variable) -> bool:
-    """Whether the tail is that of one light-tailed family, also if truncated or zero-inflated."""
+def _has_geometric_tail(variable: Variable) -> bool:
+    """Whether `_geometric_tail` holds for the family, also if truncated or zero-inflated."""
     node = variable.owner
     if type(node.op).__name__ in ("MixtureRV", "_HurdleRV") and len(node.inputs) == 4:
         zero, rest = node.inputs[2:]
-        return _is_fixed_zero(zero) and _has_light_tail(rest)
-    return type(getattr(node.op, "base_rv_op", node.op)).__name__ in _LIGHT_TAILED
+        return _is_fixed_zero(zero) and _has_geometric_tail(rest)
+    if hasattr(node.op, "base_rv_op"):
+        # A truncated variable's last two inputs are its limits.
+        variable = node.op.base_rv_op.make_node(*node.inputs[:-2]).default_output()
+    family, _ = family_of(variable)
+    return family is not None and family.has_geometric_tail
 
 
 def _is_fixed_zero(variable: Variable) -> bool:

@@ -9,7 +9,7 @@ from closedform.sampling.discrete.reachability import IndexCheck
 from closedform.sampling.discrete.summation import MAX_CELLS, Summation
 from closedform.sampling.discrete.supports import OutOfReach, Support, supports
 from closedform.sampling.discrete.tails import UpperBound
-from closedform.sampling.points import Unsupported
+from closedform.sampling.forward import prior_runs
 from closedform.sampling.request import Result
 
 # The share of the posterior that windows may leave out. A million draws could hardly show it.
@@ -18,8 +18,6 @@ NEGLIGIBLE = 1e-6
 MAX_CHECK_WORK = 5e7
 MIN_CHECKED_DRAWS = 64
 MAX_CELLS_AT_A_DRAW = 2_000_000
-# The prior is simulated in small batches, since one invalid parameter spoils a whole batch.
-PRIOR_BATCHES, PRIOR_BATCH = 16, 64
 # Windows must hold each run of the prior whose likelihood is at least this share of the best's.
 PLAUSIBLE = 1e-3
 
@@ -99,22 +97,14 @@ def _has_window(density: Density) -> bool:
 
 
 def _plausible_runs(density: Density, indices: IndexCheck, generator: np.random.Generator) -> Draws:
-    """The runs of the prior that explain the data best. What cannot be drawn stays at its start."""
-    drawable = list(filter(density.follows_prior, density.informed))
-    held = {name: x for name, x in density.start.items() if name not in drawable}
-    evidence = [*held, *density.observed, *density.potentials]
+    """The runs of the prior that explain the data best."""
     runs = {name: [x[:0]] for name, x in density.start.items()}
     likelihoods = [np.zeros(0)]
-    for _ in range(PRIOR_BATCHES):
-        points = density.at(held, PRIOR_BATCH, generator)
-        try:
-            values = held | density.draw(points, drawable)
-        except Unsupported:
-            continue
+    for points, values, log_likelihood in prior_runs(density, generator):
         indices.at(points)
-        likelihoods.append(density.log_density(points, evidence))
+        likelihoods.append(log_likelihood)
         for name, x in values.items():
-            runs[name].append(np.broadcast_to(x, (PRIOR_BATCH, *x.shape[1:])))
+            runs[name].append(x)
     likelihood = np.concatenate(likelihoods)
     best = likelihood[np.isfinite(likelihood)].max(initial=-np.inf)
     plausible = likelihood > best + np.log(PLAUSIBLE)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Variable
 from pytensor.tensor.elemwise import DimShuffle
 
 from closedform.graph.algebra import align
@@ -19,6 +19,7 @@ from closedform.graph.operations import core_name, scalar_name
 from closedform.sampling.density import Density
 from closedform.sampling.nuts.coordinates import Coordinates, transform_of
 from closedform.sampling.nuts.polynomials import degree
+from closedform.sampling.patterns import is_constant
 from closedform.sampling.points import Points
 
 # A comparison is worked out once for each element of its variable, up to this many numbers in all.
@@ -120,7 +121,7 @@ def _required_by(term: Variable) -> Iterator[Ordering]:
     elif name == "Switch":
         condition, if_true, if_false = node.inputs
         for branch, other, truth in ((if_true, if_false, True), (if_false, if_true, False)):
-            if _is_minus_infinity(other):
+            if is_constant(other, -np.inf):
                 parts = [branch]
                 yield from _implied_by(condition, truth)
     elif name == "Log":
@@ -146,11 +147,6 @@ def _implied_by(condition: Variable, truth: bool) -> Iterator[Ordering]:
     elif name in (*each_part, "Invert", "MakeVector", "DimShuffle", "ScalarFromTensor", "Cast"):
         for part in (x for x in node.inputs if x.type.dtype == "bool"):
             yield from _implied_by(part, truth != (name == "Invert"))
-
-
-def _is_minus_infinity(variable: Variable) -> bool:
-    variable = _unpadded(variable)
-    return isinstance(variable, Constant) and bool(np.all(variable.data == -np.inf))
 
 
 def _unpadded(variable: Variable) -> Variable:

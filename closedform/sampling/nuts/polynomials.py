@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.elemwise import DimShuffle
 
 from closedform.graph.operations import core_name, scalar_name
+from closedform.sampling.patterns import is_constant
 from closedform.sampling.points import is_shape
 
 # Linear in all their inputs together, or in their first input if the others are held fixed.
@@ -48,12 +48,6 @@ def _node_degree(node: Apply, given: list[float]) -> float:
         return given[0]
     if name in ("Mul", "Dot"):
         return sum(given)
-    if name == "Sqr" or (name == "Pow" and _is_two(node.inputs[1])):
+    if name == "Sqr" or (name == "Pow" and is_constant(node.inputs[1], 2)):
         return 2 * given[0]
     return np.inf
-
-
-def _is_two(variable: Variable) -> bool:
-    while variable.owner and isinstance(variable.owner.op, DimShuffle):
-        variable = variable.owner.inputs[0]
-    return isinstance(variable, Constant) and bool(np.all(variable.data == 2))

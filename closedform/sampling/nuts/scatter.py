@@ -5,6 +5,7 @@ from pymc.distributions.mixture import MixtureRV
 from pytensor.graph.basic import Variable
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
+from closedform.sampling.forward import simulate
 from closedform.sampling.nuts.target import Target
 from closedform.sampling.points import Points, Unsupported
 
@@ -59,7 +60,7 @@ def _draw(target: Target, name: str, points: Points) -> np.ndarray | None:
         return None
     _even_out(target.density.variables[name], points)
     try:
-        return target.density.draw(points, [name])[name]
+        return simulate(target.density, points, [name])[name]
     except Unsupported:
         # NumPy and SciPy refuse parameters that a vague prior can give, such as a scale of 0.
         return None

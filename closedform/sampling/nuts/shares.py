@@ -1,8 +1,8 @@
 """Samples each separate peak by itself, and joins the draws in proportion to the peaks' masses.
 
-This is umbrella sampling (Torrie and Valleau, 1977). Smooth windows that sum to one everywhere cut
-the density into pieces, so the pieces sum to the density however the windows are placed. NUTS
-samples each piece, and bridge sampling gives its mass with a standard error.
+This is umbrella sampling (Torrie and Valleau, 1977). Umbrellas are smooth weights that sum to one
+everywhere. They cut the density into pieces that sum to it, however they are placed. NUTS samples
+each piece, and bridge sampling gives its mass with a standard error.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from closedform.sampling.backend.chains import Chains
 from closedform.sampling.backend.kernel import CompiledDensity
-from closedform.sampling.backend.windows import windowed
+from closedform.sampling.backend.umbrellas import under_umbrella
 from closedform.sampling.bridge import bridge
 from closedform.sampling.diagnostics import VERDICT_MAX_R_HAT
 from closedform.sampling.nuts.attempts import MAX_WORK, Attempt, best_attempt
@@ -22,7 +22,7 @@ from closedform.sampling.nuts.peaks import MAX_PEAKS, SeparatePeak, valley
 from closedform.sampling.nuts.starts import Starts
 from closedform.sampling.request import Request
 
-# A window is widened until its nearest valley is this many of its standard deviations away. It
+# An umbrella is widened until its nearest valley is this many of its standard deviations away. It
 # then covers its own peak's tails, and is a millionth as high at the next peak.
 VALLEY_DISTANCE = 5.0
 # Draws of each piece, however few were asked for, so that its mass can be estimated.
@@ -39,17 +39,17 @@ class UnknownShares(Exception):
 
 @dataclass
 class _Piece:
-    """The draws of one windowed density, and its log mass with the standard error of that."""
+    """The draws under one umbrella, and the log of the mass there with its standard error."""
 
     attempt: Attempt
     log_mass: float
     error: float
 
 
-class _Windows:
-    """A window for each peak: its responsibility in a mixture of Gaussians, one on each peak.
+class _Umbrellas:
+    """An umbrella for each peak: its responsibility in a mixture of Gaussians, one on each peak.
 
-    The Gaussians' widths and heights put the borders between the windows in the valleys.
+    The Gaussians' widths and heights put the borders between the umbrellas in the valleys.
     """
 
     def __init__(self, density: CompiledDensity, peaks: Sequence[SeparatePeak]) -> None:
@@ -65,13 +65,13 @@ class _Windows:
         self.log_heights = np.array(heights)
 
     def piece(self, index: int) -> CompiledDensity:
-        """The density times the window of one peak."""
+        """The density times the umbrella of one peak."""
         centres = np.array([each.centre for each in self.gaussians])
         whitening = np.array([each.whitening for each in self.gaussians])
-        return windowed(self.density, centres, whitening, self.log_heights, index)
+        return under_umbrella(self.density, centres, whitening, self.log_heights, index)
 
     def __call__(self, positions: np.ndarray) -> np.ndarray:
-        """The value of each window at each position, as (position, window)."""
+        """The value of each umbrella at each position, as (position, umbrella)."""
         distances = np.transpose([each.distance(positions) for each in self.gaussians])
         return softmax(self.log_heights - distances**2 / 2, axis=1)
 
@@ -81,18 +81,18 @@ def weighted_attempt(starts: Starts, request: Request) -> tuple[Attempt, np.ndar
     peaks, kernel = starts.peaks, starts.target.kernel
     if len(peaks) > MAX_PEAKS:
         raise UnknownShares("there are too many")
-    windows = _Windows(kernel, peaks)
+    umbrellas = _Umbrellas(kernel, peaks)
     each = replace(request, draws=max(request.draws, MIN_PIECE_DRAWS // request.chains))
     pieces: list[_Piece] = []
     for index, peak in enumerate(peaks):
-        density = windows.piece(index)
+        density = umbrellas.piece(index)
         attempt = best_attempt(starts, density, [peak], each, MAX_WORK / len(peaks))
         pieces.append(_Piece(attempt, *_log_mass(density, attempt.chains, request.generator)))
         # Checked as they come, largest first, so that a hopeless case costs little.
         if softmax([piece.log_mass for piece in pieces])[-1] > TINY_SHARE:
             _require_settled(attempt, starts)
     shares = softmax([piece.log_mass for piece in pieces])
-    _require_overlaps_agree(pieces, shares, windows)
+    _require_overlaps_agree(pieces, shares, umbrellas)
 
     chains = _joined([piece.attempt.chains for piece in pieces], shares, request)
     chains.statistics["logp"] = kernel.at_rows(chains.rows)[0].reshape(request.chains, -1)
@@ -145,15 +145,17 @@ def _require_settled(attempt: Attempt, starts: Starts) -> None:
         raise UnknownShares("the mixture's components swap labels within one of them")
 
 
-def _require_overlaps_agree(pieces: list[_Piece], shares: np.ndarray, windows: _Windows) -> None:
-    """Raise `UnknownShares` if a window holds mass that its own chains never reached.
+def _require_overlaps_agree(
+    pieces: list[_Piece], shares: np.ndarray, umbrellas: _Umbrellas
+) -> None:
+    """Raise `UnknownShares` if an umbrella holds mass that its own chains never reached.
 
-    The integral of the density times two windows can be estimated from the draws of either piece
+    The integral of the density times two umbrellas can be estimated from the draws of either piece
     (Thiede, Van Koten, Weare and Dinner, 2016), and the two estimates must agree.
     """
     overlaps, variances = np.zeros((2, len(pieces), len(pieces)))
     for index, (piece, share) in enumerate(zip(pieces, shares, strict=True)):
-        values, health = share * windows(piece.attempt.chains.rows), piece.attempt.health
+        values, health = share * umbrellas(piece.attempt.chains.rows), piece.attempt.health
         overlaps[index] = values.mean(axis=0)
         variances[index] = values.var(axis=0) / max(1, min(health.ess_bulk, health.ess_tail))
         variances[index] += (piece.error * overlaps[index]) ** 2

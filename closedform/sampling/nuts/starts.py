@@ -89,6 +89,9 @@ class Starts:
         for position in np.vstack([nearby, *scattered(self.target, start, self.generator)]):
             if np.isfinite(kernel(position)[0]):
                 return position
+        # If the fault is ours, the fallback must not hide it.
+        density = self.target.density
+        density.audit.check_density(density.start | self.target.continuous(start[None]), -np.inf)
         summation = self.target.summation
         if summation and any(each.is_open for each in summation.supports.values()):
             raise OutOfReach("no state within reach can give the data")

@@ -15,7 +15,7 @@ from scipy import special, stats
 
 import closedform as cf
 from closedform.sampling.backend import compiler, program
-from closedform.sampling.backend.windows import windowed
+from closedform.sampling.backend.umbrellas import under_umbrella
 from closedform.sampling.density import Density
 from closedform.sampling.nuts.target import Target
 from tests.closedform.sampling.runs import built
@@ -64,7 +64,7 @@ def gaussian():
 
 
 @pytest.mark.parametrize("dense", [False, True])
-def test_a_window_is_a_gaussians_responsibility(dense):
+def test_an_umbrella_is_a_gaussians_responsibility(dense):
     density = Target(Density(gaussian()), {}, print).kernel
     generator = np.random.default_rng(0)
     centres, heights = generator.normal(size=(3, 2)), generator.normal(size=3)
@@ -73,11 +73,11 @@ def test_a_window_is_a_gaussians_responsibility(dense):
 
     def expected(x):
         scores = np.einsum("kij,kj->ki", matrices, x - centres)
-        window = special.log_softmax(heights - (scores**2).sum(axis=1) / 2)[1]
-        return window + (stats.norm.logpdf(x, 0, 3) + stats.norm.logpdf([1, 2], x, 1.5)).sum()
+        umbrella = special.log_softmax(heights - (scores**2).sum(axis=1) / 2)[1]
+        return umbrella + (stats.norm.logpdf(x, 0, 3) + stats.norm.logpdf([1, 2], x, 1.5)).sum()
 
     x = np.array([0.3, -0.4])
-    logp, gradient = windowed(density, centres, whitening, heights, 1)(x)
+    logp, gradient = under_umbrella(density, centres, whitening, heights, 1)(x)
     assert logp == pytest.approx(expected(x))
     slopes = [(expected(x + step) - expected(x - step)) / 2e-6 for step in 1e-6 * np.eye(2)]
     np.testing.assert_allclose(gradient, slopes, rtol=1e-6)

@@ -1,7 +1,7 @@
-"""Multiplies a compiled density by a smooth window, so that chains stay on one of its peaks.
+"""Multiplies a compiled density by an umbrella, so that chains stay on one of its peaks.
 
-The window is one component's responsibility in a mixture of Gaussians. It is compiled once, for all
-models, and calls the model's own density by its address.
+The umbrella is one component's responsibility in a mixture of Gaussians. It is compiled once, for
+all models, and calls the model's own density by its address.
 """
 
 from functools import cache
@@ -16,7 +16,7 @@ from closedform.sampling.backend.kernel import CompiledDensity
 
 # A whitening matrix with one column holds only its diagonal.
 _SOURCE = """
-def windowed(size, position, gradient, logp, table_):
+def under_umbrella(size, position, gradient, logp, table_):
     table = carray(table_, 8, np.int64)
     status = call_density(table[0], size, position, gradient, logp, pointer(table[1]))
     if status:
@@ -49,7 +49,7 @@ def windowed(size, position, gradient, logp, table_):
 """
 
 
-def windowed(
+def under_umbrella(
     density: CompiledDensity,
     centres: np.ndarray,
     whitening: np.ndarray,
@@ -77,7 +77,7 @@ def windowed(
 @cache
 def _function() -> Any:
     key = cache_key(_SOURCE)
-    return c_function(_SOURCE, "windowed", DENSITY_SIGNATURE, key, call_density=_call_density)
+    return c_function(_SOURCE, "under_umbrella", DENSITY_SIGNATURE, key, call_density=_call_density)
 
 
 @intrinsic
