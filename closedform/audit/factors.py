@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
+from pymc.distributions.continuous import InterpolatedRV
 from pymc.logprob.abstract import MeasurableOp, _logprob
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.rewriting import logprob_rewrites_basic_query, logprob_rewrites_db
@@ -171,7 +172,9 @@ class Snapshot:
 def _log_densities(values: dict[Variable, Variable]) -> list[Variable]:
     """PyMC's graph of the log density of each output of one node, at the given values."""
     node = next(iter(values)).owner
-    if isinstance(node.op, MeasurableOp) and not getattr(node.op, "inline_logprob", False):
+    # An Interpolated reads its table from a constant, which only the rewrites lay bare.
+    is_rewritten = getattr(node.op, "inline_logprob", False) or isinstance(node.op, InterpolatedRV)
+    if isinstance(node.op, MeasurableOp) and not is_rewritten:
         # Asking the distribution directly keeps its narrow constants unfolded, to be widened.
         terms = _logprob(node.op, list(values.values()), *node.inputs)
         return list(terms) if isinstance(terms, list | tuple) else [terms]

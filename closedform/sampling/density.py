@@ -9,6 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.continuous import InterpolatedRV
 from pymc.distributions.custom import CustomDistRV
+from pymc.distributions.multivariate import CARRV
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
 from pytensor.compile.builders import OpFromGraph
@@ -333,11 +334,9 @@ def _can_run(node: Apply) -> bool:
     op = node.op
     if isinstance(op, RandomVariable):
         known = type(op).__module__.startswith(("pymc.", "pytensor."))
-        return (
-            known
-            and not isinstance(op, CustomDistRV)
-            and type(op).__name__ not in IMPROPER_OPERATIONS
-        )
+        # In PyMC 6.5, the draws of a CAR have the square of its covariance.
+        fits = known and not isinstance(op, CustomDistRV | CARRV)
+        return fits and type(op).__name__ not in IMPROPER_OPERATIONS
     if not any(isinstance(x.type, RandomType) for x in node.inputs):
         return True
     loops = isinstance(op, HasInnerGraph) and not isinstance(op, OpFromGraph)

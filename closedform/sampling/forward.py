@@ -1,11 +1,16 @@
 """Simulates variables from their parents, and works out the Deterministics."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from math import ceil
 
 import numpy as np
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import toposort
 
 from closedform.errors import InvalidModel
+from closedform.graph.algebra import total
 from closedform.graph.symbolic import Ragged
 from closedform.sampling.density import Density, Draws, varying_length
 from closedform.sampling.patterns import INDEX_ADVICE
@@ -35,6 +40,37 @@ def simulate(density: Density, points: Points, names: Iterable[str]) -> Draws:
     return drawn
 
 
+class ParameterChecks:
+    """PyMC's conditions on the parameters of some variables, such as that a row sums to one.
+
+    Where one fails the density is zero, yet many families draw a value all the same.
+    """
+
+    def __init__(self, density: Density, names: Iterable[str]) -> None:
+        self.density = density
+        self.conditions: list[tuple[str, Variable, list[str]]] = []
+        for name in names:
+            # A variable that PyMC can only simulate has no density, and so no conditions.
+            with suppress(InvalidModel):
+                for node in toposort([density.log_terms(name)[name]]):
+                    is_check = isinstance(node.op, CheckParameterValue)
+                    for condition in node.inputs[1:] if is_check else []:
+                        if name not in (parents := density.involved(condition)):
+                            self.conditions.append((name, condition, parents))
+
+    def require(self, points: Points) -> None:
+        """Raise `Unsupported` if a condition fails at a point, and rounding does not explain it."""
+        for name, condition, parents in self.conditions:
+            failed = np.logical_not(points(condition))
+            for parent in parents:
+                if failed.any() and not self.density.is_discrete(parent):
+                    # A vague prior's draw can round to the end of its range, as a scale to 0.
+                    value = points(self.density.symbols[parent])
+                    failed = failed & (total(np.isin(value, (0, 1, np.inf))) == 0)
+            if failed.any():
+                raise Unsupported(f"the parameters of {name} can be invalid")
+
+
 def prior_runs(
     density: Density, generator: np.random.Generator
 ) -> Iterator[tuple[Points, Draws, np.ndarray]]:
@@ -61,12 +97,14 @@ def completed(density: Density, values: Draws, count: int, generator: np.random.
     Raises `AuditFailed` unless what is added follows PyMC.
     """
     shapes: dict[str, tuple[int, ...]] = {}
+    checks = ParameterChecks(density, density.forward)
 
     def rest(points: Points) -> Draws:
         found = {}
         for name in density.forward:
             found |= simulate(density, points, [name])
             _require_sound(name, points)
+        checks.require(points)
         for name, expression in density.deterministics.items():
             found[name] = points(expression)
             _require_sound(name, points)

@@ -10,6 +10,7 @@ import pymc as pm
 import xarray as xr
 
 from closedform.errors import AuditFailed, ImpossibleData, InvalidModel, NoClosedForm
+from closedform.graph.operations import VaryingLength
 from closedform.sampling.density import Density
 from closedform.sampling.diagnostics import MIN_DRAWS, TARGET_ESS
 from closedform.sampling.discrete.independent import sample_discrete
@@ -26,6 +27,11 @@ from closedform.threads import one_at_a_time
 # More than these would exhaust the memory, or the threads, and are likely a slip.
 MAX_DRAWS = 10_000_000
 MAX_CHAINS = 256
+
+_FAILURE_ADVICE = (
+    "Unless that operation is your own, this is a bug in closedform: please report it, and use "
+    "pm.sample meanwhile."
+)
 
 
 class SamplingWarning(UserWarning):
@@ -138,13 +144,13 @@ def _sample_any(model: pm.Model, request: Request) -> Result:
     try:
         density = Density(model)
         return _sample_rewritten(density, request)
+    except (Unsupported, VaryingLength) as refusal:
+        reason = refusal.args[0]
     except (InvalidModel, AuditFailed):
         raise
-    except Unsupported as refusal:
-        reason = str(refusal)
-    except NoClosedForm as refusal:
-        # The graph has an operation that cannot be evaluated without compiling it.
-        reason = refusal.reason
+    except NoClosedForm as failure:
+        # The evaluator's own advice is to sample the model.
+        raise NoClosedForm(failure.reason, _FAILURE_ADVICE) from failure
     result = sample_by_pymc(model, density, request)
     result.method += f" on the untouched model ({reason})"
     return result

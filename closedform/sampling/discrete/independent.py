@@ -11,7 +11,7 @@ from closedform.sampling.discrete.reachability import IndexCheck
 from closedform.sampling.discrete.summation import Summation
 from closedform.sampling.discrete.supports import supports
 from closedform.sampling.discrete.windows import sufficient_reach
-from closedform.sampling.forward import simulate
+from closedform.sampling.forward import ParameterChecks, simulate
 from closedform.sampling.points import Unsupported
 from closedform.sampling.request import Request, Result
 
@@ -54,11 +54,13 @@ def by_counting(density: Density, request: Request, budget: float, indices: Inde
     ceiling = sum(total(density.log_ceiling(name, density.ranges))[0] for name in evidence)
     if not np.isfinite(ceiling):
         raise Unsupported("the likelihood has no known bound")
+    checks = ParameterChecks(density, density.informed)
     kept: list[Draws] = []
     found = work = 0
     for points in density.batches({}, 2**62, request.generator):
         values = simulate(density, points, density.informed)
         indices.at(points)
+        checks.require(points)
         log_uniform = -request.generator.exponential(size=points.count)
         keep = log_uniform < density.log_density(points, evidence) - ceiling
         if np.any(keep & points.broken):

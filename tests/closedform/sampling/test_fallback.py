@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import closedform as cf
-from closedform.sampling import run
+from closedform.sampling import SamplingWarning, run
 from closedform.sampling.points import Unsupported
 from tests.closedform.sampling.runs import built, sampled
 
@@ -42,6 +42,15 @@ def test_small_constants_do_not_wrap_and_proposals_out_of_range_are_rejected():
 def test_an_index_that_the_prior_lets_out_of_range_is_refused():
     with pytest.raises(cf.InvalidModel, match="'y' uses an index"):
         sampled(built(indexed, 3), draws=100)
+
+
+def test_chains_that_cannot_cross_a_constraint_begin_apart_and_so_disagree():
+    with pm.Model() as model:
+        first, second = pm.Bernoulli("first", 0.5), pm.Bernoulli("second", 0.5)
+        pm.Bernoulli("differ", pt.neq(first, second), observed=1)
+    with pytest.warns(SamplingWarning, match="chains disagree"):
+        tree = cf.sample(model, draws=50, chains=8, random_seed=1, progressbar=False)
+    assert (tree["posterior"]["first"] != tree["posterior"]["second"]).all()
 
 
 def test_ctrl_c_ends_all_chains_at_once(monkeypatch):

@@ -138,21 +138,13 @@ def test_an_edge_that_is_not_there_fails_the_audit(monkeypatch):
         sampled(built(lambda: pm.Uniform("y", 0, pm.Pareto("top", 1, 2), observed=[1.5, 2, 7])))
 
 
-@pytest.mark.parametrize("name", ["twice", "x"])
-def test_a_wrong_deterministic_or_simulated_variable_fails_the_audit(monkeypatch, name):
-    complete = Density.complete
+def test_a_density_that_is_wrongly_zero_is_not_left_to_the_fallback(monkeypatch):
+    def nowhere(self, positions):
+        return np.full(len(positions), -INF), np.zeros(positions.shape)
 
-    def spoilt(*arguments):
-        values = complete(*arguments)
-        return (
-            values
-            | {name: values[name] + 2}
-            | ({"twice": 2 * values["x"] + 4} if name == "x" else {})
-        )
-
-    monkeypatch.setattr(Density, "complete", spoilt)
-    with pytest.raises(cf.AuditFailed, match=f"'{name}'"):
-        sampled(built(lambda: pm.Deterministic("twice", 2 * pm.Normal("x"))))
+    monkeypatch.setattr(target.Kernel, "at_rows", nowhere)
+    with pytest.raises(cf.AuditFailed, match="is -inf"):
+        sampled(built(lambda: pm.Normal("y", pm.Normal("x"), observed=1)))
 
 
 def test_a_bug_is_not_hidden_by_the_fallback(monkeypatch):
