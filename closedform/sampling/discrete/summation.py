@@ -29,6 +29,7 @@ from closedform.sampling.points import (
     choose,
     dependents,
     gather,
+    is_shape,
     substitute,
 )
 
@@ -141,6 +142,7 @@ class Summation:
                 states = np.expand_dims(self.states[name], others)
                 grids[density.symbols[name]] = density.number(states)
             continuous = [density.symbols[x] for x in density.informed if x not in self.supports]
+            factor = _with_shared_shapes(density, factor, scope)
             values = vectorize_graph(_guard_logs(factor, list(grids), continuous), grids)
         values = self._by_element(values, scope, len(scope))
         return LogWeights(scope, pt.switch(values > IMPOSSIBLE, values, IMPOSSIBLE))
@@ -230,6 +232,21 @@ class Summation:
             states = self.supports[name].values if name in self.plates else self.states[name]
             drawn[name] = states[chosen].reshape(-1, *self.shapes[name])
         return drawn
+
+
+def _with_shared_shapes(density: Density, factor: Variable, scope: tuple[str, ...]) -> Variable:
+    """Measure each array at one state, which suits a factor whose shapes are proved not to vary.
+
+    PyTensor would give every state its own copy of a shape, and then fail to broadcast them.
+    """
+    at_start = {density.symbols[name]: density.number(density.start[name][0]) for name in scope}
+    varying = dependents([factor], at_start)
+    memo = {
+        node.outputs[0]: substitute(node.outputs, at_start)[0]
+        for node in toposort([factor])
+        if is_shape(node) and node.inputs[0] in varying
+    }
+    return substitute([factor], memo)[0]
 
 
 def _guard_logs(term: Variable, discrete: list[Variable], continuous: list[Variable]) -> Variable:

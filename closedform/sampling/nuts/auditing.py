@@ -3,6 +3,7 @@
 import numpy as np
 
 from closedform.sampling.density import Draws
+from closedform.sampling.nuts.peaks import is_rounding_noise
 from closedform.sampling.nuts.starts import Starts
 from closedform.sampling.nuts.target import Target
 from closedform.sampling.points import Unsupported
@@ -66,10 +67,18 @@ def _chosen_positions(starts: Starts) -> np.ndarray:
     kinds = np.repeat(["bulk", "tail", "prior"], [len(bulk), len(tails), len(drawn)])
     logps = target.kernel.at_rows(positions)[0]
     kinds[logps == -np.inf] = "zero"
-    in_reach = (logps > logps.max() - MAX_DEPTH) | (kinds == "bulk") | (kinds == "zero")
+    is_outlying = (kinds == "tail") | (kinds == "prior")
+    in_reach = ~is_outlying | (logps > logps[: len(bulk)].max() - MAX_DEPTH)
     usable = in_reach & _is_resolved(target, positions, starts.generator)
-    chosen = [positions[usable & (kinds == kind)] for kind in ("bulk", "tail", "prior", "zero")]
-    return np.vstack([rows[:count] for rows in chosen])
+    return positions[
+        [
+            row
+            for kind in ("bulk", "tail", "prior", "zero")
+            for row in np.flatnonzero(usable & (kinds == kind))[:count]
+            if not is_outlying[row]
+            or not is_rounding_noise(target.kernel, positions[row], starts.generator)
+        ]
+    ]
 
 
 def _is_resolved(

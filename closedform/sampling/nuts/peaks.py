@@ -33,6 +33,10 @@ SHALLOW_VALLEY = 1.0
 SIMILAR_VOLUME = 10.0
 # Past this logit a probability rounds to 1, so an edge there is the arithmetic's, not the model's.
 SATURATION = 30.0
+# A log density is noise if it moves by more than this when a position's last digits change. The
+# digits are changed this many times, since noise can repeat itself by chance.
+NOISE = 1.0
+NOISE_TRIALS = 16
 
 # The places along a straight path that are tested, closer together towards its ends.
 _PATH = np.r_[0, expit(np.linspace(-7, 7, 29)), 1]
@@ -74,6 +78,8 @@ class PeakSearch:
         if not np.isfinite(top.log_volume) or not (
             top.is_smooth or (top.is_at_edge and not saturated)
         ):
+            return False
+        if is_rounding_noise(self.target.kernel, top.centre, self.generator):
             return False
         for index, other in enumerate(self.tops):
             if self._is_same(top, other):
@@ -175,6 +181,20 @@ class PeakSearch:
         shallow = lowest > min(first.top.logp, second.top.logp) - SHALLOW_VALLEY
         difference = abs(first.extent.log_volume - second.extent.log_volume)
         return bool(shallow and difference < np.log(SIMILAR_VOLUME))
+
+
+def is_rounding_noise(
+    density: CompiledDensity, position: np.ndarray, generator: np.random.Generator
+) -> bool:
+    """Say whether the density's value at a position is an accident of rounding.
+
+    A climb seeks such accidents out: at a nearly singular matrix they can dwarf every true peak.
+    """
+    steps = generator.choice([-2, 2], (NOISE_TRIALS, len(position))) * np.spacing(position)
+    logps = density.at_rows(position + steps)[0]
+    # Some steps may cross a true edge of the density.
+    changes = np.abs(logps[np.isfinite(logps)] - density(position)[0])
+    return not len(changes) or bool(changes.max() > NOISE)
 
 
 def valley(

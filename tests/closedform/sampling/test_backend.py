@@ -121,8 +121,10 @@ def test_a_damaged_entry_of_pytensors_own_is_named(cache):
 
 
 def test_threads_leave_no_warnings_filter_behind(monkeypatch):
+    model = gaussian()
+
     def sample(seed):
-        return cf.sample(gaussian(), draws=100, random_seed=seed, progressbar=False)["posterior"]
+        return cf.sample(model, draws=100, random_seed=seed, progressbar=False)["posterior"]
 
     alone = sample(0)
     monkeypatch.setattr(program, "_forms", {})

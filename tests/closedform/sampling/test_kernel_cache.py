@@ -86,7 +86,9 @@ def test_another_transform_gives_its_own_density():
         return stats.gamma.logpdf(rate, 2) + stats.poisson.logpmf(3, rate)
 
     assert kernel(model())(np.array([0.7]))[0] == pytest.approx(joint(np.exp(0.7)) + 0.7)
-    assert kernel(model(default_transform=None))(np.array([0.7]))[0] == pytest.approx(joint(0.7))
+    softplus = kernel(model(default_transform=pm.distributions.transforms.log_exp_m1))
+    expected = joint(np.logaddexp(0, 0.7)) - np.logaddexp(0, -0.7)
+    assert softplus(np.array([0.7]))[0] == pytest.approx(expected)
 
 
 def test_set_data():

@@ -12,9 +12,12 @@ from scipy import special, stats
 
 import closedform as cf
 from benchmarks import calibrate_mixture
+from closedform.sampling.density import Density
 from closedform.sampling.diagnostics import diagnose
 from closedform.sampling.mixtures import mixture_evidence, responsibilities
-from closedform.sampling.relabel.labels import exchangeable
+from closedform.sampling.nuts.starts import Starts
+from closedform.sampling.nuts.target import Target
+from closedform.sampling.relabel.labels import exchangeable, find_symmetry
 from models.gaussian_mixture import gaussian_mixture
 from tests.closedform.sampling.runs import assert_agrees, built, sampled
 
@@ -127,6 +130,16 @@ def test_a_variable_for_each_component_is_aligned():
 
 def test_the_factory_agrees_with_the_exact_answer():
     assert_agrees(gaussian_mixture(clusters(2, 8)[0], components=2), "labels aligned")
+
+
+@pytest.mark.parametrize("seed", [2, 3, 4])
+def test_rounding_at_a_singular_matrix_is_not_taken_for_a_peak(seed):
+    density = Density(gaussian_mixture(clusters(2, 80)[0], components=3))
+    target = Target(density, {}, print)
+    peaks = Starts(target, find_symmetry(density), np.random.default_rng(seed)).peaks
+    centres = np.array([peak.top.centre for peak in peaks])
+    by_pymc = density.audit.log_density(target.continuous(centres)) + target.log_jacobian(centres)
+    np.testing.assert_allclose([peak.top.logp for peak in peaks], by_pymc, atol=1e-4)
 
 
 def summed_over_labellings(data, count):
