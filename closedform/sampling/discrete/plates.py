@@ -45,7 +45,7 @@ def factors(density: Density, term: Variable) -> list[Variable]:
     conditions: list[Variable] = []
     for node in toposort([term]):
         if isinstance(node.op, CheckParameterValue) and not varying.isdisjoint(node.inputs[1:]):
-            parts = [part for each in node.inputs[1:] for part in _conjuncts(each)]
+            parts = [part for each in node.inputs[1:] for part in conjuncts(each)]
             doubtful = [x for x in parts if not np.all(Interval.of(density.bounds(x)).low > 0)]
             if not doubtful or node.outputs[0] in decisive:
                 conditions += substitute(doubtful, memo)
@@ -53,12 +53,12 @@ def factors(density: Density, term: Variable) -> list[Variable]:
     return [*substitute([term], memo), *(pt.switch(x, 0.0, -np.inf) for x in conditions)]
 
 
-def _conjuncts(condition: Variable) -> list[Variable]:
+def conjuncts(condition: Variable) -> list[Variable]:
     """Arrays whose elements are all true just when the condition's are."""
     node = condition.owner
     if node is not None and isinstance(node.op, (All, MakeVector, *UNCHANGED)):
         inputs = node.inputs if isinstance(node.op, MakeVector) else node.inputs[:1]
-        return [part for each in inputs for part in _conjuncts(each)]
+        return [part for each in inputs for part in conjuncts(each)]
     return [pt.as_tensor(condition)]
 
 

@@ -12,6 +12,7 @@ from math import prod
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.logprob.utils import CheckParameterValue
 from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import vectorize_graph
@@ -20,7 +21,7 @@ from pytensor.graph.traversal import toposort
 from closedform.graph.operations import scalar_name
 from closedform.sampling.density import Density, Draws
 from closedform.sampling.discrete.indices import with_clipped_indices
-from closedform.sampling.discrete.plates import factors, is_plate
+from closedform.sampling.discrete.plates import conjuncts, factors, is_plate
 from closedform.sampling.discrete.supports import MAX_STATES, Support
 from closedform.sampling.points import (
     Points,
@@ -143,6 +144,7 @@ class Summation:
                 grids[density.symbols[name]] = density.number(states)
             continuous = [density.symbols[x] for x in density.informed if x not in self.supports]
             factor = _with_shared_shapes(density, factor, scope)
+            factor = _checked_by_state(factor, list(grids))
             values = vectorize_graph(_guard_logs(factor, list(grids), continuous), grids)
         values = self._by_element(values, scope, len(scope))
         return LogWeights(scope, pt.switch(values > IMPOSSIBLE, values, IMPOSSIBLE))
@@ -246,6 +248,22 @@ def _with_shared_shapes(density: Density, factor: Variable, scope: tuple[str, ..
         for node in toposort([factor])
         if is_shape(node) and node.inputs[0] in varying
     }
+    return substitute([factor], memo)[0]
+
+
+def _checked_by_state(factor: Variable, discrete: list[Variable]) -> Variable:
+    """Turn PyMC's checks of parameters into switches, so that each state passes or fails alone.
+
+    PyTensor would make one check of them all, and one invalid state would rule out the others.
+    """
+    varying = dependents([factor], discrete)
+    memo: dict[Variable, Variable] = {}
+    for node in list(toposort([factor])):
+        is_check = isinstance(node.op, CheckParameterValue) and node.op.can_be_replaced_by_ninf
+        if is_check and not varying.isdisjoint(node.inputs[1:]):
+            value, *conditions = substitute(node.inputs, memo)
+            holds = pt.all([part for each in conditions for part in map(pt.all, conjuncts(each))])
+            memo[node.outputs[0]] = pt.switch(holds, value, -np.inf)
     return substitute([factor], memo)[0]
 
 

@@ -97,6 +97,14 @@ def test_two_long_vectors_in_a_chain_are_both_plates():
     assert summation(model).log_total({}, 1) == pytest.approx(np.log(each).sum())
 
 
+def test_a_state_with_an_invalid_parameter_leaves_the_others_their_density():
+    with pm.Model() as model:
+        p = pm.Uniform("p")
+        pm.Bernoulli("y", p * (1 + pm.Bernoulli("doubled", 0.5)), observed=1)
+    totals = summation(model).log_total({"p": np.array([0.2, 0.8])}, 2)
+    np.testing.assert_allclose(np.exp(totals), [(0.2 + 0.4) / 2, 0.8 / 2])
+
+
 FAR = {
     "Poisson": (
         lambda z: pm.Poisson("n", pt.switch(z, 900, 1)),
