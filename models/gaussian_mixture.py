@@ -16,6 +16,8 @@ MAX_FEATURES = 20
 MAX_POINTS = 100_000
 # Fewer points than this may lie close together by chance, so their spread sets no default.
 MIN_CLUSTER = 5
+# The default prior adds at most this share to a cluster's sum of squares, or one point's worth.
+INFLATION = 0.05
 
 
 def build_model(
@@ -89,7 +91,7 @@ def gaussian_mixture(
         of the data.
     component_sd : float or array_like, optional
         The prior's guess of a component's standard deviation, laid out like prior_mean. By default
-        that of the tightest cluster in a quick maximum-likelihood fit.
+        that of the clusters in a quick maximum-likelihood fit, or less if one of them is tight.
     kappa : float, optional
         How many points the prior on a component's mean is worth. By default 0.01, or less if
         that is needed for the prior to cover the data.
@@ -122,7 +124,7 @@ def gaussian_mixture(
     centre = checks.numbers("prior_mean", prior_mean, ndim=1)
     centre = checks.one_each("prior_mean", centre, width, "column", shared=True)
     if component_sd is None:
-        component_sd = _tightest_cluster_sd(points, components)
+        component_sd = _cluster_sd(points, components)
     sd = checks.positive("component_sd", component_sd, ndim=1)
     sd = checks.one_each("component_sd", sd, width, "column", shared=True)
     if kappa is None:
@@ -138,11 +140,11 @@ def gaussian_mixture(
     return model
 
 
-def _tightest_cluster_sd(points: np.ndarray, components: int) -> np.ndarray:
-    """Return each column's standard deviation in the cluster where it is least, by an EM fit.
+def _cluster_sd(points: np.ndarray, components: int) -> np.ndarray:
+    """Return each column's standard deviation in the widest cluster of an EM fit.
 
-    The prior counts like one more point of this size in every component. Too small a size does
-    little harm, while too large a one would swamp a tight cluster.
+    The prior counts like one more point of this size in every component. So the size is cut to
+    what would not swamp the tightest cluster.
     """
     from sklearn.mixture import GaussianMixture
 
@@ -153,9 +155,11 @@ def _tightest_cluster_sd(points: np.ndarray, components: int) -> np.ndarray:
     labels = em.fit_predict(standard)
     sizes = np.bincount(labels)
     trusted = np.flatnonzero(sizes >= max(2, min(MIN_CLUSTER, sizes.max())))
-    sds = overall
+    limit, widest = overall**2, np.zeros_like(overall)
     for label in trusted:
         cluster = points[labels == label]
-        varies = np.ptp(cluster, axis=0) > 0
-        sds = np.where(varies, np.minimum(sds, cluster.std(axis=0, ddof=1)), sds)
-    return sds
+        variance = cluster.var(axis=0, ddof=1) * (np.ptp(cluster, axis=0) > 0)
+        harmless = variance * max(INFLATION * len(cluster), 1)
+        limit = np.where(variance > 0, np.minimum(limit, harmless), limit)
+        widest = np.maximum(widest, variance)
+    return np.sqrt(np.where(widest > 0, np.minimum(limit, widest), limit))
