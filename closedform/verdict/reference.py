@@ -17,8 +17,9 @@ from closedform.verdict.statistics import fixed_generator
 
 # Ten times a sampler's usual ESS, so that the reference adds little noise of its own.
 MOST_DRAWS = 20_000
-# A large model gets fewer draws, to hold about this many numbers, but never fewer than the least.
-NUMBERS_HELD, FEWEST_DRAWS = 2_000_000, 2_000
+# A large model gets fewer draws: for the time, about this many values of unknowns in all, and for
+# the memory this many numbers with the Deterministics. But no fewer than the tests need.
+UNKNOWNS_DRAWN, NUMBERS_HELD, FEWEST_DRAWS = 500_000, 2_000_000, 2_000
 # The log density is worked out for about this many numbers at a time.
 CHUNK = 500_000
 
@@ -66,8 +67,10 @@ class Reference:
         if self.posterior is None:
             return {}
         shapes = variable_shapes([*self.model.free_RVs, *self.model.deterministics])
-        size = sum(map(math.prod, shapes.values()))
-        count = int(np.clip(NUMBERS_HELD // max(size, 1), FEWEST_DRAWS, MOST_DRAWS))
+        sizes = {name: max(math.prod(shape), 1) for name, shape in shapes.items()}
+        unknowns = sum(sizes[variable.name] for variable in self.model.free_RVs)
+        affordable = min(UNKNOWNS_DRAWN // unknowns, NUMBERS_HELD // sum(sizes.values()))
+        count = int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS))
         tree = unless_refused(lambda: self.posterior.draw(count, random_seed=fixed_generator()))
         if tree is None:
             return {}
