@@ -63,6 +63,11 @@ class Gaussian:
         """Return the positions that have these z-scores."""
         return self.centre + self.offsets(scores)
 
+    def reordered(self, matrix: np.ndarray) -> "Gaussian":
+        """Return the law of `position @ matrix`, for a matrix that only reorders and negates."""
+        root = matrix.T @ self.root if self.is_dense else self.root @ np.abs(matrix)
+        return Gaussian(self.centre @ matrix, root)
+
     def along_axes(self, gradient: np.ndarray) -> np.ndarray:
         """Turn a gradient in the coordinates into one in the z-scores."""
         return gradient @ self.root if self.is_dense else gradient * self.root

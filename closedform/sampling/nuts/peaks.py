@@ -177,7 +177,7 @@ class PeakSearch:
 
     def _is_joined(self, first: SeparatePeak, second: SeparatePeak) -> bool:
         """Whether one chain can serve both peaks."""
-        lowest = valley(self.target.kernel, first.top, second.top)[0]
+        lowest = valley(self.target.kernel, first.top.centre, second.top.centre)[0]
         shallow = lowest > min(first.top.logp, second.top.logp) - SHALLOW_VALLEY
         difference = abs(first.extent.log_volume - second.extent.log_volume)
         return bool(shallow and difference < np.log(SIMILAR_VOLUME))
@@ -198,10 +198,10 @@ def is_rounding_noise(
 
 
 def valley(
-    density: CompiledDensity, first: LocalMaximum, second: LocalMaximum
+    density: CompiledDensity, first: np.ndarray, second: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """Return the lowest log density on the straight path between two maxima, and its position."""
-    path = first.centre + _PATH[:, None] * (second.centre - first.centre)
+    path = first + _PATH[:, None] * (second - first)
     logps = density.at_rows(path)[0]
     lowest = path[logps == logps.min()]
     return logps.min(), (lowest[0] + lowest[-1]) / 2

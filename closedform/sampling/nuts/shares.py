@@ -3,10 +3,14 @@
 This is umbrella sampling (Torrie and Valleau, 1977). Umbrellas are smooth weights that sum to one
 everywhere. They cut the density into pieces that sum to it, however they are placed. NUTS samples
 each piece, and bridge sampling gives its mass with a standard error.
+
+A mixture's peak has a copy for each order of its components. The copies get umbrellas too, but only
+one piece of each set is sampled, since by symmetry the others are the same.
 """
 
-from collections.abc import Sequence
+import itertools
 from dataclasses import dataclass, replace
+from math import factorial
 
 import numpy as np
 from scipy.special import softmax
@@ -17,14 +21,19 @@ from closedform.sampling.backend.umbrellas import under_umbrella
 from closedform.sampling.bridge import bridge
 from closedform.sampling.diagnostics import VERDICT_MAX_R_HAT
 from closedform.sampling.nuts.attempts import MAX_WORK, Attempt, best_attempt
+from closedform.sampling.nuts.coordinates import Standardised
 from closedform.sampling.nuts.gaussian import Gaussian
-from closedform.sampling.nuts.peaks import MAX_PEAKS, SeparatePeak, valley
+from closedform.sampling.nuts.peaks import MAX_PEAKS, valley
 from closedform.sampling.nuts.starts import Starts
+from closedform.sampling.nuts.target import Target
+from closedform.sampling.relabel.symmetry import ComponentParameter
 from closedform.sampling.request import Request
 
 # An umbrella is widened until its nearest valley is this many of its standard deviations away. It
 # then covers its own peak's tails, and is a millionth as high at the next peak.
 VALLEY_DISTANCE = 5.0
+# Every gradient works out all the umbrellas, and more than these would cost too much.
+MAX_UMBRELLAS = 64
 # Draws of each piece, however few were asked for, so that its mass can be estimated.
 MIN_PIECE_DRAWS = 2000
 # A share of the posterior this small is owed less than one of 4,000 draws.
@@ -49,20 +58,28 @@ class _Piece:
 class _Umbrellas:
     """An umbrella for each peak: its responsibility in a mixture of Gaussians, one on each peak.
 
-    The Gaussians' widths and heights put the borders between the umbrellas in the valleys.
+    The Gaussians' widths and heights put the borders between the umbrellas in the valleys. Those
+    of the peaks themselves come first, and then those of their relabelled copies.
     """
 
-    def __init__(self, density: CompiledDensity, peaks: Sequence[SeparatePeak]) -> None:
-        self.density = density
-        self.gaussians, heights = [], []
-        for peak in peaks:
-            valleys = [valley(density, peak.top, x.top)[1] for x in peaks if x is not peak]
+    def __init__(self, starts: Starts) -> None:
+        self.density, self.count = starts.target.kernel, len(starts.peaks)
+        relabellings = _relabellings(starts)
+        tops = np.vstack([[x.top.centre for x in starts.peaks] @ each for each in relabellings])
+        logps = self.density.at_rows(tops)[0].reshape(-1, self.count)
+        if not np.allclose(logps, logps[0]):
+            raise UnknownShares("the mixture's components are not transformed alike")
+        own, heights = [], []
+        for peak in starts.peaks:
+            others = (top for top in tops if not np.array_equal(top, peak.top.centre))
+            valleys = [valley(self.density, peak.top.centre, top)[1] for top in others]
             distance = peak.extent.distance(np.array(valleys)).min()
             widening = max(1.0, distance / VALLEY_DISTANCE)
-            self.gaussians.append(Gaussian(peak.extent.centre, widening * peak.extent.root))
+            own.append(Gaussian(peak.extent.centre, widening * peak.extent.root))
             # Each log density is 0 in the valley, for a draw with typical other coordinates.
-            heights.append((distance**2 + density.size - 1) / widening**2 / 2)
-        self.log_heights = np.array(heights)
+            heights.append((distance**2 + self.density.size - 1) / widening**2 / 2)
+        self.gaussians = [x.reordered(each) for each in relabellings for x in own]
+        self.log_heights = np.tile(heights, len(relabellings))
 
     def piece(self, index: int) -> CompiledDensity:
         """The density times the umbrella of one peak."""
@@ -71,9 +88,44 @@ class _Umbrellas:
         return under_umbrella(self.density, centres, whitening, self.log_heights, index)
 
     def __call__(self, positions: np.ndarray) -> np.ndarray:
-        """The value of each umbrella at each position, as (position, umbrella)."""
+        """Each peak's umbrella, with its copies', at each position, as (position, peak)."""
         distances = np.transpose([each.distance(positions) for each in self.gaussians])
-        return softmax(self.log_heights - distances**2 / 2, axis=1)
+        values = softmax(self.log_heights - distances**2 / 2, axis=1)
+        return values.reshape(len(positions), -1, self.count).sum(axis=1)
+
+
+def _relabellings(starts: Starts) -> list[np.ndarray]:
+    """For each order of a mixture's components, the matrix that puts a position in that order.
+
+    The first leaves it as it is. Raises `UnknownShares`.
+    """
+    target, symmetry, identity = starts.target, starts.symmetry, np.eye(starts.target.kernel.size)
+    if symmetry is None:
+        return [identity]
+    if len(starts.peaks) * factorial(symmetry.count) > MAX_UMBRELLAS:
+        raise UnknownShares("there are too many")
+    if not all(_has_own_coordinates(target, each) for each in symmetry.parameters):
+        raise UnknownShares("a transform ties the mixture's components together")
+    # Measured from a half, because a weight that becomes 1 - p has its logit negated.
+    units = dict(zip(target.coordinates, target.kernel.split(identity + 0.5), strict=True))
+    orders = map(np.array, itertools.permutations(range(symmetry.count)))
+    moved = (symmetry.permuted(units, order).values() for order in orders)
+    return [np.hstack([x.reshape(len(x), -1) for x in parts]) - 0.5 for parts in moved]
+
+
+def _has_own_coordinates(target: Target, parameter: ComponentParameter) -> bool:
+    """Whether each component has coordinates of its own, which can move with it."""
+    for name in parameter.names:
+        coordinates = target.coordinates[name]
+        if isinstance(coordinates, Standardised) and not target.assignments:
+            # Each element has been standardised by the data of its own component.
+            return False
+        if parameter.axis is not None:
+            # A simplex has one coordinate too few, and a Cholesky factor is packed into a row.
+            lengths = target.density.shapes[name][: parameter.axis + 1]
+            if coordinates.start.shape[: parameter.axis + 1] != lengths:
+                return False
+    return True
 
 
 def weighted_attempt(starts: Starts, request: Request) -> tuple[Attempt, np.ndarray]:
@@ -81,7 +133,7 @@ def weighted_attempt(starts: Starts, request: Request) -> tuple[Attempt, np.ndar
     peaks, kernel = starts.peaks, starts.target.kernel
     if len(peaks) > MAX_PEAKS:
         raise UnknownShares("there are too many")
-    umbrellas = _Umbrellas(kernel, peaks)
+    umbrellas = _Umbrellas(starts)
     each = replace(request, draws=max(request.draws, MIN_PIECE_DRAWS // request.chains))
     pieces: list[_Piece] = []
     for index, peak in enumerate(peaks):
@@ -89,8 +141,9 @@ def weighted_attempt(starts: Starts, request: Request) -> tuple[Attempt, np.ndar
         attempt = best_attempt(starts, density, [peak], each, MAX_WORK / len(peaks))
         pieces.append(_Piece(attempt, *_log_mass(density, attempt.chains, request.generator)))
         # Checked as they come, largest first, so that a hopeless case costs little.
-        if softmax([piece.log_mass for piece in pieces])[-1] > TINY_SHARE:
-            _require_settled(attempt, starts)
+        matters = softmax([piece.log_mass for piece in pieces])[-1] > TINY_SHARE
+        if matters and not attempt.health.r_hat <= VERDICT_MAX_R_HAT:
+            raise UnknownShares("even the chains on one of them disagree")
     shares = softmax([piece.log_mass for piece in pieces])
     _require_overlaps_agree(pieces, shares, umbrellas)
 
@@ -126,23 +179,6 @@ def _log_mass(
     if not np.isfinite([log_mass, error]).all():
         raise UnknownShares("one of them is too unlike a Gaussian")
     return log_mass, error
-
-
-def _require_settled(attempt: Attempt, starts: Starts) -> None:
-    """Raise `UnknownShares` unless the chains of a piece agree, and keep a mixture's labels."""
-    if not attempt.health.r_hat <= VERDICT_MAX_R_HAT:
-        raise UnknownShares("even the chains on one of them disagree")
-    if starts.symmetry is None:
-        return
-    # A peak has a copy for each labelling. Its mass is one copy's only if the chains stay on one,
-    # and then aligning the labels moves no draw relative to the first.
-    raw = starts.target.continuous(attempt.chains.rows)
-    moves = [
-        np.sort(np.hstack([np.abs(x[name] - x[name][0]).reshape(len(x[name]), -1) for name in raw]))
-        for x in (raw, attempt.values)
-    ]
-    if np.mean(~np.isclose(*moves).all(axis=1)) > 0.01:
-        raise UnknownShares("the mixture's components swap labels within one of them")
 
 
 def _require_overlaps_agree(

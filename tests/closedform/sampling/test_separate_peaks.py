@@ -1,5 +1,7 @@
 """Posteriors with separate peaks: each gets its share of the draws, or there is a warning."""
 
+import itertools
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -100,6 +102,27 @@ def test_a_hole_is_not_taken_for_an_edge():
 def test_whole_turns_of_an_angle_are_one_peak():
     tree = sampled(built(lambda: pm.Normal("y", pm.VonMises("x", 0, 4), 1, observed=0.5)))
     assert "peaks" not in tree.attrs["method"]
+
+
+@pytest.mark.parametrize("seed", [0, 1, 4])
+@pytest.mark.parametrize("form", ["Dirichlet", "Beta"])
+def test_a_relabelled_copy_of_a_peak_is_not_weighed_again(form, seed):
+    data = np.random.default_rng(0).normal(np.repeat([0, -10, 0, 10], [8, 3, 3, 3]))[8:]
+    with pm.Model() as model:
+        w = pm.Dirichlet("w", [2, 2]) if form == "Dirichlet" else [p := pm.Beta("p", 2, 2), 1 - p]
+        pm.NormalMixture("x", w, pm.Normal("means", 0, 10, shape=2), 1, observed=data)
+    labellings = np.array(list(itertools.product([0, 1], repeat=len(data))))
+    logs = [
+        special.betaln(2 + z.sum(), 2 + len(z) - z.sum())
+        + stats.multivariate_normal.logpdf(data, cov=np.eye(len(z)) + 100 * (z[:, None] == z))
+        for z in labellings
+    ]
+    # A component that holds just the lowest three points has a mean of -10.8, with an sd of 0.58.
+    alone = (labellings[:, 3:] != labellings[:, :1]).all(axis=1)
+    tree = sampled(model, seed)
+    assert "separate peaks weighted" in tree.attrs["method"]
+    lowest = tree["posterior"]["means"].values.min(axis=-1)
+    assert np.mean(lowest < -9.1) == pytest.approx(special.softmax(logs)[alone].sum(), abs=0.025)
 
 
 def test_peaks_too_many_to_weigh_are_named():
