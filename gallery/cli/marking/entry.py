@@ -100,6 +100,25 @@ class Entry:
         """Return whether the variable takes whole numbers."""
         return np.dtype(self.model[name].dtype).kind != "f"
 
+    def is_yes_or_no(self, element: Element) -> bool:
+        """Return whether the exact posterior shows that the element can only be 0 or 1."""
+        if self.posterior is None or not self.is_discrete(element.name):
+            return False
+        low, high = self.marginal(element).support()
+        return bool(low >= 0 and high <= 1)
+
+    def marginal(self, element: Element) -> Any:
+        """Return the element's marginal in the exact posterior."""
+        marginal = self.posterior[element.name]
+        if not marginal.shape:
+            return marginal
+        return marginal[np.unravel_index(element.position, marginal.shape)]
+
+    def has_data_on(self, names: list[str]) -> bool:
+        """Return whether the data depend on any unknown that these variables depend on."""
+        above = set(ancestors([self.model[name] for name in names]))
+        return any(self.model[name] in above for name in self.needed_for([]))
+
     def needed_for(self, names: list[str]) -> list[str]:
         """Return the unknowns on which these variables or the data depend.
 

@@ -67,13 +67,16 @@ def compare_models(student: Entry, solution: Entry) -> Equivalence:
         if not all(each.is_constant() for each in both_ways):
             failed.append(both_ways)
         elif not forward.uses_deterministics or forward.has_equal_priors():
-            return Equivalence(True, counterparts=_by_value(forward, student, solution))
+            own = match if source is student else _inverse(match)
+            return _unless_copied(student, solution, own, _by_value(forward, student, solution))
         else:
             undecided = True
     # A failed match of same-named unknowns settles it. A guessed one may only be a wrong guess.
     if undecided or not any(_keeps_names(ratios[0].match) for ratios in failed):
         same, match = same_exact_posterior(student, solution)
-        if same or undecided or not failed:
+        if same:
+            return _unless_copied(student, solution, match, _by_match(match, student, solution))
+        if undecided or not failed:
             differs = ["model"] if same is False else []
             return Equivalence(same, differs, _by_match(match, student, solution))
     nearest = min(failed, key=_remoteness)
@@ -81,6 +84,16 @@ def compare_models(student: Entry, solution: Entry) -> Equivalence:
     differs = [part for part, does in (("prior", prior), ("data", data)) if does] or ["model"]
     match = nearest[0].match if nearest[0].source is student else _inverse(nearest[0].match)
     return Equivalence(False, differs, _by_match(match, student, solution))
+
+
+def _unless_copied(
+    student: Entry, solution: Entry, match: Match, counterparts: dict[Element, list[Counterpart]]
+) -> Equivalence:
+    """Accept the same posterior, unless it was written in as a prior that meets no data."""
+    is_learned = solution.model.observed_RVs and solution.has_data_on(solution.unknowns)
+    if is_learned and not student.has_data_on([other.element.name for other in match.values()]):
+        return Equivalence(False, ["data"], counterparts)
+    return Equivalence(True, [], counterparts)
 
 
 def _proposals(student: Entry, solution: Entry) -> Iterator[tuple[Entry, Entry, Match]]:

@@ -1,6 +1,6 @@
 """The mark for one of a student's models, with the words that tell the student why."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,10 +28,6 @@ class Mark:
 def mark(student: Entry, on_claim: Any, solution: Entry) -> Mark:
     """Mark a model, given the library's judgement of its claim, or None if it has none."""
     equivalence = compare_models(student, solution)
-    observes = student.model.observed_RVs or student.model.potentials
-    if equivalence.same and solution.model.observed_RVs and not observes:
-        # The answer has been written in as the prior, which is not a model of the assignment.
-        equivalence = replace(equivalence, same=False, differs=["data"])
     differs = list(equivalence.differs)
     sentences = [_DIFFERENCES[part](student, solution) for part in differs]
     if equivalence.same:
@@ -65,9 +61,12 @@ def _unanswered(student: Entry, solution: Entry, equivalence: Equivalence) -> li
     for element, detail in solution.claimed.items():
         given = 0
         for other, power in equivalence.counterparts.get(element, []):
+            claimed = student.claimed.get(other, 0)
+            if claimed == Detail.MEAN and student.is_yes_or_no(other):
+                claimed = Detail.DISTRIBUTION  # its mean is the probability of a 1
             # A variance's distribution gives the precision's, but its mean does not give the mean.
-            if power == 1 or student.claimed.get(other) != Detail.MEAN:
-                given = max(given, student.claimed.get(other, 0))
+            if power == 1 or claimed != Detail.MEAN:
+                given = max(given, claimed)
         if given < detail:
             what = f"the {detail.name.lower()} of " if given else ""
             wanted.setdefault(what, []).append(solution.label(element))

@@ -37,7 +37,7 @@ def same_exact_posterior(student: Entry, solution: Entry) -> tuple[bool | None, 
     if own is None or expected is None:
         return None, matches[0]
     for match in matches:
-        verdicts = {_same_marginal(own, expected, each, match) for each in match}
+        verdicts = {_same_marginal(student, solution, each, match) for each in match}
         if False in verdicts:
             continue
         if None in verdicts or is_partial:
@@ -46,22 +46,15 @@ def same_exact_posterior(student: Entry, solution: Entry) -> tuple[bool | None, 
     return False, matches[0]
 
 
-def _marginal(posterior: Any, element: Element) -> Any:
-    marginal = posterior[element.name]
-    if not marginal.shape:
-        return marginal
-    return marginal[np.unravel_index(element.position, marginal.shape)]
-
-
-def _same_marginal(own: Any, expected: Any, element: Element, match: Match) -> bool | None:
+def _same_marginal(student: Entry, solution: Entry, element: Element, match: Match) -> bool | None:
     """Return whether an element has the same marginal in both; None if one is not exact."""
     other, power = match[element]
-    first, second = _marginal(own, other), _marginal(expected, element)
+    first, second = student.marginal(other), solution.marginal(element)
     if not (first.exact and second.exact):
         return None
     points = second.states() if second.discrete else second.ppf(LEVELS)
     below = first.cdf(points ** (1 / power)) if power > 0 else first.sf(points ** (1 / power))
-    error = own.error + expected.error
+    error = student.posterior.error + solution.posterior.error
     tolerance = max(NUMERICAL_TOLERANCE, 10 * error) if error else CLOSED_FORM_TOLERANCE
     return bool(np.abs(below - second.cdf(points)).max() <= tolerance)
 

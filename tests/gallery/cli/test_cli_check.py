@@ -76,7 +76,7 @@ def test_the_files_claim_is_judged(command, method, a, status, answer):
         "model = coin()\nclaim = round(A / 14, 3)",
         "def main():\n    m = coin()\n    claim = {'p': stats.beta(A, 9)}\nmain()",
         "model = coin()\ndef main():\n    claim = {'p': stats.beta(A, 9)}\nmain()",
-        "model = coin()\nclass Answer:\n    claim = {'p': stats.beta(A, 9)}",
+        "model = coin()\nclass Mine:\n    claim = {'p': stats.beta(A, 9)}",
         "import closedform as cf\ncf.compare(coin(), claim=stats.beta(A, 9))",
     ],
 )

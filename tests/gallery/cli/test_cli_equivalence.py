@@ -47,6 +47,9 @@ CASES = [
     (COIN, COIN.replace("Beta('p', 1, 1)", "Beta('q', 1, 1.01)"), ["prior"]),
     (COIN, COIN.replace("10", "11"), ["data"]),
     (COIN, "Beta('p', 1, 1)", ["data"]),
+    (COIN, "Binomial('k', 6, Beta('p', 2, 4), observed=2)", []),
+    (COIN, "Beta('p', 4, 8); Binomial('k', 10, 0.5, observed=3)", ["data"]),
+    (COIN, "Beta('p', 4, 8); Binomial('k', 10, Beta('q', 1, 1), observed=3)", ["data"]),
     (COIN, "Binomial('k', 10, 0.5, observed=3)", ["model"]),
     (COIN, "Binomial('k', 10, Categorical('c', [0.5, 0.5]) / 2, observed=3)", ["model"]),
     (COIN, COIN.replace("1, 1", "Gamma('a', 2, 1), 1"), ["model"]),
@@ -145,6 +148,11 @@ def test_a_claimed_deterministic_is_known_by_its_values(definition, claim, diffe
     solution = model + "Deterministic('q', 1 - p)"
     given = marked(solution, model + definition, {"q": stats.beta(8, 4)}, claim)
     assert given.differs == differs
+
+
+def test_the_probability_of_a_yes_answers_for_its_distribution():
+    test = RARE.replace("1e-6", "0.1")
+    assert marked(test, test, {"ill": {0: 0.5, 1: 0.5}}, {"ill": 0.5}).verdict == "agree"
 
 
 def test_marginals_do_not_answer_for_a_covariance():
