@@ -37,7 +37,7 @@ def command(tmp_path, monkeypatch, capfd):
 @pytest.fixture
 def replace_call(monkeypatch):
     """Replace cf.exact or cf.sample, also for the library's own calls of it."""
-    homes = {"exact": "closedform.engine.posterior", "sample": "closedform.sampling"}
+    homes = {"exact": "closedform.engine.posterior", "sample": "closedform.sampling.run"}
 
     def replace(name, function):
         monkeypatch.setattr(f"closedform.{name}", function)
