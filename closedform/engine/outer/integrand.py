@@ -18,14 +18,18 @@ from closedform.engine.outer.axes import (
     Axis,
     axes_of,
     inside,
+    is_simplex,
     log_stick_jacobian,
     named_values,
     to_values,
 )
 from closedform.graph.algebra import NamedValues
+from closedform.graph.intervals import Interval
 
 # A factorised covariance takes about this many arrays of its own size.
 _ARRAYS_PER_MATRIX = 8
+# A cut lies where a comparison turns, so a proof about one side stays this far from it.
+_EDGE_ROUNDING = 1e-12
 
 
 @dataclass
@@ -64,6 +68,20 @@ class Integrand:
         narrowed = copy.copy(self)
         narrowed.axes = axes
         return narrowed
+
+    def is_zero(self) -> bool:
+        """Tell whether interval arithmetic proves the density to be zero all along the axes."""
+        sites = self.plan.sites
+        ends = {x.name: np.outer([-np.inf, np.inf], np.ones(x.size)) for x in sites if x.free}
+        for axis in self.axes:
+            if not is_simplex(axis.site):
+                own = np.array([axis.low, axis.high])
+                margin = _EDGE_ROUNDING * (1 + np.abs(np.nan_to_num(own, posinf=0, neginf=0)))
+                ends[axis.site.name][:, axis.element] = own + [1, -1] * margin
+        shapes = {site.name: (2, 1, *site.shape) for site in sites}
+        ranges = {name: Interval.between(*x.reshape(shapes[name])) for name, x in ends.items()}
+        evaluate = self.plan.description.evaluator(ranges)
+        return any(np.any(site.log_density_bounds(evaluate).high == -np.inf) for site in sites)
 
     @property
     def names(self) -> str:

@@ -31,13 +31,18 @@ _RISES_OUTWARDS = "far more extreme values do as well or better"
 _PEAKS, _RESTARTS, _PRECISE = 4, 4, 1e-12
 # Log densities this close are equal: after a search, and among listed states.
 _SEARCH_SLACK, LISTED_SLACK = 1e-7, 1e-10
+# Rounding adds about this share of a log density to either.
+_ROUNDING = 1e-13
 # Two searches have found the same value if they agree this well, relatively or absolutely.
-_SAME_VALUE = {"rtol": 1e-3, "atol": 1e-5}
+# Without a search, values differ only by rounding.
+_SAME_VALUE, _SAME_LISTED_VALUE = (1e-3, 1e-5), (1e-9, 0.0)
 # So many of the best points are compared, which is enough to show a tie.
 _COMPARED = 200
 # A log or logit coordinate beyond the first is near its end (3e-4), and at the second as good as
 # there (1e-14).
 _NEAR_END, _AT_END = 8, 32
+# A distance this many times longer than another is far beside it.
+_FAR = 1e3
 # A log density that gains this much so near an end has no finite limit there.
 _STILL_RISING = 0.1
 # A singularity is looked for at this many of the graph's places, with a scale shrunk by these
@@ -129,7 +134,7 @@ class Profile(Integrand):
             return Optimum(reasons={x.name: NO_BOUND for x in self.plan.sites if x.free})
         if table.max() == -np.inf:
             raise NoClosedForm("the density is zero or undefined at every value that was tried")
-        slack = (_SEARCH_SLACK if self.axes else LISTED_SLACK) + 1e-13 * abs(table.max())
+        slack = (_SEARCH_SLACK if self.axes else LISTED_SLACK) + _ROUNDING * abs(table.max())
         row, state = np.nonzero(table >= table.max() - slack)
         best_states = self.discrete_values(state)
         greatest = {name: best_states[name].max(axis=0) for name in self.states.cut_off}
@@ -139,8 +144,8 @@ class Profile(Integrand):
         if self.plan.summed:
             cut_off = Conditional(self.plan, self.two_points(), flat=self.likelihood).list_ends
             greatest |= {name: inner[name].max(axis=0) for name in cut_off}
-        same = _SAME_VALUE if self.axes else {"rtol": 1e-9, "atol": 0.0}
-        tied = [name for name, own in values.items() if not np.allclose(own, own[:1], **same)]
+        same = _SAME_VALUE if self.axes else _SAME_LISTED_VALUE
+        tied = [name for name, own in values.items() if not np.allclose(own, own[:1], *same)]
         reasons = dict.fromkeys(tied, _SEEMS_TIED if self.axes else TIED) | self._obstacles(
             obstacles
         )
@@ -177,7 +182,7 @@ class Profile(Integrand):
                 _require_fall(box, best, column)
         x = np.array([to_values(own.axes, end.location) for own, end in ends])
         self._require_no_singularity(x[0], partition.announced)
-        slack = 10 * _SEARCH_SLACK + 1e-12 * abs(best.height)
+        slack = 10 * (_SEARCH_SLACK + _ROUNDING * abs(best.height))
         confirmed = len(ends) > 1 and ends[1][1].height > best.height - slack
         if not confirmed or np.any(self.at_values(partition.announced) > best.height + slack):
             raise NoClosedForm("searches from different starts do not reach the same height")
@@ -223,9 +228,9 @@ def _require_fall(box: Integrand, best: LocalMaximum, column: int) -> None:
     axis, half = box.axes[column], _AT_END / 2
     for side in (-1, 1):
         here, end = side * best.location[column], axis.high if side > 0 else axis.low
-        unit = 1 if axis.ends else 1e3 * (1 + abs(here))
+        unit = 1 if axis.ends else _FAR * (1 + abs(here))
         ahead = max(here, 0) + unit * np.array([half, 2 * half])
-        next_door = here + 1e-6 * min(best.conditional_sds[column] * 1e3, 1 + abs(here))
+        next_door = here + min(best.conditional_sds[column], (1 + abs(here)) / _FAR) / _FAR
         places = side * np.array([*ahead, here - half / 2, next_door])
         near, far, behind, beside = _along(box, best, column, places.tolist())
         if np.isinf(end):
@@ -251,6 +256,6 @@ def _moved_to_ends(box: Integrand, peak: LocalMaximum) -> np.ndarray:
         if np.isfinite(end) and abs(u[column]) > _NEAR_END:
             # A sixteenth of the distance, unless floating point cannot tell that from the end.
             (nearer,) = _along(box, peak, column, [u[column] + side * np.log(16)])
-            if nearer > peak.height - 1e-12 * (1 + abs(peak.height)) or nearer == -np.inf:
+            if nearer > peak.height - 10 * _ROUNDING * (1 + abs(peak.height)) or nearer == -np.inf:
                 u[column] = side * np.inf
     return to_values(box.axes, u)

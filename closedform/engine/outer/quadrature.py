@@ -9,7 +9,7 @@ from scipy import special
 from closedform.engine import limits
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.outer import rejection, tails
-from closedform.engine.outer.axes import inside, is_simplex
+from closedform.engine.outer.axes import Axis, inside, is_simplex
 from closedform.engine.outer.curve import BoxCurve, Curve
 from closedform.engine.outer.integral import TOLERANCE, Integral
 from closedform.engine.outer.integrand import Integrand
@@ -141,9 +141,14 @@ class Quadrature(OuterRule):
         return np.where(exist, self.integral.moments()[:2], np.nan)
 
     def support(self, column: int) -> tuple[float, float]:
-        """Give the ends of an axis, leaving out the outer boxes in which the density is zero."""
-        axes = [box.integrand.axes[column] for box in self.partition.boxes]
+        """Give the ends of an axis, without the outer boxes whose density is proved to be zero."""
+        axes = [box[column] for box in self._possible_boxes]
         return min(axis.low for axis in axes), max(axis.high for axis in axes)
+
+    @cached_property
+    def _possible_boxes(self) -> list[list[Axis]]:
+        unproved = [x for x in self.partition.empty if not self.integrand.within(x).is_zero()]
+        return [box.integrand.axes for box in self.partition.boxes] + unproved
 
     def curve(self, column: int) -> Curve:
         """Give an axis's marginal. Any but the first axis needs lattices of its own."""

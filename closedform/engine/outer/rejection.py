@@ -41,8 +41,9 @@ def _attempt(
     """Give accepted coordinates, and each proposal's cell and log of density over envelope."""
     chances = np.exp(envelope - envelope.max())
     acceptance = np.exp(logs - envelope.max()).sum() / chances.sum()
-    accepted, all_cells, all_ratios = [], [], []
-    while (missing := count - sum(map(len, accepted))) > 0:
+    accepted: list[np.ndarray] = []
+    all_cells, all_ratios = [], []
+    while (missing := count - sum(len(rows) for rows in accepted)) > 0:
         lattice.integrand.work.spent = 0
         # A few spare proposals usually save another round.
         batch = min(int(1.05 * missing / acceptance) + 16, _BATCH)

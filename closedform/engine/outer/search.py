@@ -18,6 +18,8 @@ from closedform.graph.description import Description
 # One round of trial points computes about this many numbers, within these bounds on the points.
 _NUMBERS_PER_ROUND = 4e6
 LEAST_EFFORT, _MOST_EFFORT = 160, 2048
+# A round has a climb for every so many points: from maxima along an axis, and from random starts.
+_POINTS_PER_CLIMB, _POINTS_PER_RANDOM_CLIMB = 16, 64
 # Trial values cover these powers of ten, and coordinates up to this far from zero.
 _POWERS_OF_TEN, _COORDINATE_REACH = (-9, 12), 12
 # Of each array of numbers in the model, about this many become trial values.
@@ -79,13 +81,17 @@ def find_maxima(
     """
     trials = _trials(integrand, values, effort)
     if len(trials) == 1:
-        return distinct(known + _along_axes(integrand, trials, known, effort // 16))
+        return distinct(known + _along_axes(integrand, trials, known, effort // _POINTS_PER_CLIMB))
     rng = np.random.default_rng(0)
-    found = _from_random_starts(integrand, trials, effort, max(effort // 64, 4), rng)
+    found = _from_random_starts(
+        integrand, trials, effort, max(effort // _POINTS_PER_RANDOM_CLIMB, 4), rng
+    )
     maxima = distinct(known + found)
     for _ in range(_SWEEPS if maxima else 0):
         best = maxima[0].log_mass
-        maxima = distinct(maxima + _along_axes(integrand, trials, maxima, effort // 16))
+        maxima = distinct(
+            maxima + _along_axes(integrand, trials, maxima, effort // _POINTS_PER_CLIMB)
+        )
         if maxima[0].log_mass < best + 1:
             break
     return maxima

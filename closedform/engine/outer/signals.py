@@ -37,7 +37,7 @@ class SignalKind(IntEnum):
 type Record = list[tuple[Apply | None, SignalKind, np.ndarray]]
 
 # By PyTensor's name for the operation. Equality is both of the last two comparisons.
-_COMPARISONS = {
+_COMPARISONS: dict[str, list[np.ufunc]] = {
     "LT": [np.less],
     "GT": [np.greater],
     "LE": [np.less_equal],

@@ -280,3 +280,21 @@ def test_a_rare_component_that_only_the_variance_feels(weight, mu, sigma):
         x = pm.NormalMixture("x", [1 - weight, weight], [0, mu], [1, sigma])
         pm.Potential("factor", 0 * x)
         assert cf.exact()["x"].var() == approx(1 + weight * (mu**2 + sigma**2), rel=1e-4)
+
+
+def test_an_edge_that_the_graph_does_not_prove_is_not_reported():
+    with pm.Model():
+        x = pm.Normal("x")
+        # The density is zero above 0.5 only because the exponential underflows.
+        pm.Potential("factor", pt.log(pt.switch(x < 0.5, 1, pt.exp(-2000 - x**2)) + 0 * pt.sin(x)))
+        x = cf.exact()["x"]
+    assert x.support() == (-np.inf, np.inf)
+    assert x.mean() == approx(stats.truncnorm.mean(-np.inf, 0.5), abs=1e-5)
+
+
+def test_an_edge_beside_discrete_and_conjugate_unknowns():
+    with pm.Model():
+        x, z = pm.Normal("x", 0, 3), pm.Categorical("z", [0.2, 0.8])
+        pm.Uniform("y", 0, x, observed=[0.4, 1.5])
+        pm.Poisson("w", pm.Gamma("rate", 2, 1) * pt.as_tensor([1.0, 2.0])[z] * abs(x), observed=3)
+        assert cf.exact()["x"].support() == approx((1.5, np.inf))
