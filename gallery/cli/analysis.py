@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -89,7 +89,7 @@ def analyse(
         if must_sample and before_sampling:
             before_sampling(analysis)
         if must_sample or claim or analysis.posterior is None:
-            analysis.comparison = cf.compare(
+            comparison = cf.compare(
                 model,
                 claim=claim or None,
                 exact=analysis.posterior or analysis.refusal or False,
@@ -97,9 +97,18 @@ def analyse(
                 random_seed=options.seed,
                 progressbar=False if options.json or spare_sampler else None,
             )
+            analysis.comparison = _without_refusal(comparison)
     except (cf.InvalidModel, cf.InvalidClaim, cf.ImpossibleData) as error:
         raise BadInput(str(error)) from None
     return analysis
+
+
+def _without_refusal(comparison: Any) -> Any:
+    """Keep the verdict short: the command says elsewhere why there is no exact answer."""
+    if comparison.refusal is None:
+        return comparison
+    reason = comparison.on_draws.reason.replace(f" ({comparison.refusal.reason})", "")
+    return replace(comparison, on_draws=cf.Judgement(comparison.on_draws.verdict, reason))
 
 
 def _solve(model: Any) -> tuple[Any, cf.NoClosedForm | None]:

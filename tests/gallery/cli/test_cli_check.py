@@ -156,6 +156,8 @@ def test_without_an_exact_answer_it_says_why(command, replace_call):
     (result,) = outcome.json
     assert (outcome.status, result["verdict"]) == (0, "unchecked")
     assert result["no_exact_answer"] == "it is too hard"
+    assert command("check hw1.py --seed 1").out.count("too hard") == 1
+    assert "too hard" not in result["reason"]
     assert result["variables"]["p"]["mean"] == pytest.approx(5 / 14, abs=0.02)
 
 
