@@ -94,7 +94,8 @@ class Comparison:
             textwrap.fill(f"{heading}: {each.verdict}. {each.reason}", WIDTH)
             for heading, each in self._judgements
         ]
-        return "\n".join([str(self.display(names)), "", *self._sources(), *verdicts])
+        sources = [textwrap.fill(line, WIDTH) for line in self._sources()]
+        return "\n".join([str(self.display(names)), "", *sources, *verdicts])
 
     def plot(self, names: str | Sequence[str] | None = None) -> "Figure":
         """Draw the prior, the likelihood, the draws, the exact posterior and any claim.
@@ -147,6 +148,8 @@ class Comparison:
         lines = []
         if self.posterior is not None:
             lines.append(f"Exact: {self.posterior.method}")
+        elif self.refusal is not None:
+            lines.append(f"Exact: none, since {self.refusal.reason}")
         if (health := self.diagnostics) is not None:
             chains, length = self.quantities[0].values.shape[:2]
             parts = [f"{chains} chain{'s' * (chains > 1)} of {length:,}"]

@@ -117,7 +117,7 @@ def _cells(row: pd.Series, table: Table) -> dict[str, str]:
         # A quantile of a discrete variable is one of its states.
         return f"{value:.10g}" if row["discrete"] else rounded(value, spread, BOUND_ERROR * error)
 
-    cells = {}
+    cells: dict[str, str] = {}
     if pd.notna(row.get("mean", np.nan)) or pd.notna(row.get("ess_bulk", np.nan)):
         cells |= {x: rounded(row[x], spread, row[f"mcse_{x}"]) for x in ("mean", "sd")}
         error = (spread or 0) / np.sqrt(row["ess_tail"]) if row["ess_tail"] > 0 else 0

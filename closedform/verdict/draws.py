@@ -99,8 +99,8 @@ def _why_unchecked(result: Comparison) -> str:
     if result.refusal is None:
         return "The chains look healthy. No exact answer was asked for to check them against."
     return (
-        "The chains look healthy. Like most models, this one has no exact answer to check them "
-        f"against ({result.refusal.reason})."
+        "The chains look healthy. There is no exact answer to check them against, which is common "
+        "and no fault of the model."
     )
 
 

@@ -41,7 +41,8 @@ class Table:
         """These rows of the outline, with ArviZ's summary of the draws and the exact numbers."""
         parts = []
         for name, own in rows.groupby("variable", sort=False):
-            positions, columns = own["position"].to_numpy(int), {}
+            positions = own["position"].to_numpy(int)
+            columns: dict[str, Any] = {}
             if name in self.drawn:
                 columns |= _drawn_columns(self.drawn[name].by_element[positions])
             if name in self.exact:

@@ -126,3 +126,30 @@ def test_a_density_against_a_probability_is_flagged():
         pm.Normal("k", 50, 5, observed=60)
     with pytest.warns(UserWarning, match="density"):
         cf.rank({"fair": known_coin(), "smooth": smooth})
+
+
+def test_smc_does_not_wrap_small_constants():
+    with pm.Model() as model:
+        centre = pm.math.switch(pm.Bernoulli("z", 0.5), 100, 20) * 2
+        pm.Normal("y", pm.Normal("mu", centre, 30), 40, observed=190)
+    result = cf.evidence(model, method="smc", random_seed=1)
+    expected = np.log(stats.norm([200, 40], 50).pdf(190).mean())
+    assert result.log == pytest.approx(expected, abs=4 * result.error)
+
+
+def test_the_error_of_smc_holds_with_many_unknowns():
+    y = np.linspace(-2, 2, 25)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("x", shape=25), 0.5, observed=y)
+    result = cf.evidence(model, method="smc", random_seed=1)
+    assert result.error < 0.15
+    assert result.log == pytest.approx(
+        stats.norm(0, 1.25**0.5).logpdf(y).sum(), abs=4 * result.error
+    )
+
+
+def test_runs_of_smc_that_disagree_give_no_number(monkeypatch):
+    logs = iter([0.0, -3, -1, -5, -2, -4, -1, -6, -2])
+    monkeypatch.setattr("closedform.selection.smc._run", lambda *_: (next(logs), 0.0))
+    with pytest.raises(ValueError, match="cannot estimate .* differ by up to 5"):
+        cf.evidence(coin(), method="smc", random_seed=1)

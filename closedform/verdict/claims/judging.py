@@ -89,8 +89,8 @@ def _mark(elements: list[ElementClaim], claims: Claims, reference: Reference) ->
     if means := [i for i, each in enumerate(elements) if each.is_number]:
         names = listing(dict.fromkeys(elements[i].name for i in means))
         sentence = f"Your number for {names} is the posterior mean, to the digits given"
-        numerical = [(numbers.accuracy(exact[i])[1], i) for i in means if exact[i].error]
-        if unsure := [error for error, i in numerical if error > elements[i].claimed.step / 2]:
+        errors = [(numbers.accuracy(exact[i])[1], i) for i in means if exact[i].error]
+        if unsure := [error for error, i in errors if error > elements[i].claimed.step / 2]:
             sentence += f" or to within {max(unsure):.1g}, the limit of the numerical integration"
         sentences.append(f"{sentence}.")
     return Judgement("agree", " ".join(sentences))

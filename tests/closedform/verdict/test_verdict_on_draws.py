@@ -130,7 +130,8 @@ def test_unhealthy_chains_are_inconclusive(random):
 def test_without_an_exact_answer_healthy_chains_are_unchecked(random):
     result = cf.compare(examples.unsolved(), tree(x=random.normal(size=(*SIZE, 5))))
     assert (result.verdict, result.posterior) == ("unchecked", None)
-    assert result.refusal.reason in result.reason
+    assert result.refusal.reason in " ".join(str(result).split())
+    assert "no fault of the model" in result.reason
     assert cf.compare(examples.unsolved(), tree(x=np.ones((*SIZE, 5)))).verdict == "inconclusive"
 
 
