@@ -1,6 +1,7 @@
 """The shares of several named categories."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ POLL = {"Bush": 727, "Dukakis": 583, "other": 137}
 MAX_CATEGORIES = 10_000
 
 
-def build_model(counts: ArrayLike, names: list[str], alpha: ArrayLike) -> pm.Model:
+def build_model(counts: Any, names: list[str], alpha: ArrayLike) -> pm.Model:
     """Return the Dirichlet-Multinomial model of one count for each category."""
     with pm.Model(coords={"category": names}) as model:
         theta = pm.Dirichlet("theta", alpha, dims="category")

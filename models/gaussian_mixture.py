@@ -154,7 +154,7 @@ def _cluster_sd(points: np.ndarray, components: int) -> np.ndarray:
     em = GaussianMixture(count, covariance_type="diag", n_init=3, max_iter=1000, random_state=0)
     labels = em.fit_predict(standard)
     sizes = np.bincount(labels)
-    trusted = np.flatnonzero(sizes >= max(2, min(MIN_CLUSTER, sizes.max())))
+    trusted = np.flatnonzero(sizes >= max(2, min(MIN_CLUSTER, int(sizes.max()))))
     limit, widest = overall**2, np.zeros_like(overall)
     for label in trusted:
         cluster = points[labels == label]

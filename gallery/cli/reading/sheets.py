@@ -93,7 +93,7 @@ class Sheet:
         if separator in ("space", "tabs"):
             run = re.compile(r"[ \t]+" if separator == "space" else r"\t[ \t]*")
             lines = (run.sub(mark, line.strip()) + "\n" for line in lines)
-        quoting = csv.QUOTE_NONE if quotes is False else csv.QUOTE_MINIMAL
+        quoting: Any = csv.QUOTE_NONE if quotes is False else csv.QUOTE_MINIMAL
         reader = csv.reader(
             lines, delimiter=mark, quoting=quoting, skipinitialspace=True, strict=strict
         )
