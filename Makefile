@@ -26,6 +26,7 @@ bench: .venv/.bench
 	$(BIN)/python -m benchmarks.exact
 	$(BIN)/python -m benchmarks.networks $(NETWORKS)
 	$(BIN)/python -m benchmarks.sampling
+	$(BIN)/python -m benchmarks.new_forms
 	$(BIN)/python -m benchmarks.command
 
 calibrate: .venv/.dev

@@ -7,6 +7,7 @@ float64 or int64, whatever narrower type PyTensor chose for a constant.
 from collections.abc import Callable
 from functools import cache, reduce, singledispatch
 from importlib import import_module
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, SpecifyShape
+from pytensor.tensor.type import tensor
 
 from closedform.errors import NoClosedForm
 from closedform.graph import algebra
@@ -247,6 +249,8 @@ def _blockwise(op: Blockwise, node: Apply, inputs: list[Any], report: Report) ->
     core, name = op.core_op, core_name(op)
     if name == "Dot":
         return _dot(core, node, inputs, report)
+    if isinstance(core, (*INDEXING, *WRITING, basic.Join, basic.MakeVector, basic.ExtractDiag)):
+        return _blocks_as_points(node, inputs, report)
     matrix = widen(inputs[0], float)
     if name == "MatrixInverse":
         return algebra.inverse(matrix)
@@ -261,6 +265,20 @@ def _blockwise(op: Blockwise, node: Apply, inputs: list[Any], report: Report) ->
     if core.b_ndim == 1:
         return solve(matrix, inputs[1][..., None])[..., 0]
     return solve(matrix, inputs[1])
+
+
+def _blocks_as_points(node: Apply, inputs: list[Any], report: Report) -> Any:
+    """Apply an operation to all blocks of a stack at once, by counting each as a point."""
+    ends = 1 + node.op.batch_ndim(node)
+    batch = np.broadcast_shapes(*(x.shape[:ends] for x in inputs))
+    blocks = [np.broadcast_to(x, batch + x.shape[ends:]) for x in inputs]
+    blocks = [x.reshape(prod(batch), *x.shape[ends:]) for x in blocks]
+    kinds = [tensor(dtype=x.dtype, shape=x.type.shape[ends - 1 :]) for x in node.inputs]
+    core = node.op.core_op.make_node(*kinds)
+    result = perform(
+        core.op, core, blocks, lambda broken: report(broken.reshape(batch[0], -1).any(axis=1))
+    )
+    return result.reshape(batch + result.shape[1:])
 
 
 @perform.register

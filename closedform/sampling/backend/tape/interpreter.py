@@ -107,11 +107,11 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 _compiled = numba.njit(**_OPTIONS)
-# A loop gets vector instructions only where its steps are known. So each is inlined several times,
-# with the usual steps as constants. Only the order of a sum may be changed.
-_inlined = numba.njit(forceinline=True, fastmath={"reassoc", "contract"}, **_OPTIONS)
-# Not literals, for each of which Numba would compile the function anew.
-_ZERO, _ONE = np.int64(0), np.int64(1)
+# These may change the order of a sum, and nothing else.
+_summing = numba.njit(forceinline=True, fastmath={"reassoc", "contract"}, **_OPTIONS)
+# A loop gets vector instructions only where its steps are known. So each of these is copied in
+# several times, with the usual steps as constants.
+_inlined = numba.njit(inline="always", **_OPTIONS)
 
 
 @_inlined
@@ -128,16 +128,20 @@ def _add_products(n: int, a: Any, i: int, b: Any, j: int, c: Any, k: int, strict
             c[at * k] += term if strict | (term == term) else 0.0
 
 
-@_compiled
+@_summing
 def _accumulate(n: int, a: Any, i: int, b: Any, j: int, c: Any, k: int, strict: bool) -> None:
     if i < j:
         a, i, b, j = b, j, a, i
-    if i == 1 and j == 1:
-        _add_products(n, a, _ONE, b, _ONE, c, k, strict)
-    elif i == 1 and j == 0:
-        _add_products(n, a, _ONE, b, _ZERO, c, k, strict)
-    elif i == 0 and j == 0:
-        _add_products(n, a, _ZERO, b, _ZERO, c, k, strict)
+    if k == 1 and i == 1 and j == 1:
+        _add_products(n, a, 1, b, 1, c, 1, strict)
+    elif k == 1 and i == 1 and j == 0:
+        _add_products(n, a, 1, b, 0, c, 1, strict)
+    elif k == 1 and i == 0 and j == 0:
+        _add_products(n, a, 0, b, 0, c, 1, strict)
+    elif k == 0 and i == 1 and j == 1:
+        _add_products(n, a, 1, b, 1, c, 0, strict)
+    elif k == 0 and i == 1 and j == 0:
+        _add_products(n, a, 1, b, 0, c, 0, strict)
     else:
         _add_products(n, a, i, b, j, c, k, strict)
 
@@ -151,7 +155,7 @@ def _compare(code: int, n: int, a: Any, i: int, b: Any, j: int, out: Any) -> Non
 
 
 @_inlined
-def _choose(n: int, test: Any, a: Any, i: int, b: Any, j: int, step: int, out: Any) -> None:
+def _choose(n: int, test: Any, step: int, a: Any, i: int, b: Any, j: int, out: Any) -> None:
     for at in range(n):
         yes, no = a[at * i], b[at * j]
         out[at] = yes if test[at * step] != 0 else no
@@ -168,7 +172,7 @@ def _copy(n: int, a: Any, i: int, out: Any) -> None:
             out[at] = a[at * i]
 
 
-@_inlined
+@_summing
 def _dot(n: int, a: int, b: int) -> float:
     """The dot product of the vectors at two addresses."""
     total = 0.0
@@ -177,7 +181,7 @@ def _dot(n: int, a: int, b: int) -> float:
     return total
 
 
-@_inlined
+@_summing
 def _subtract(n: int, target: int, factor: float, source: int) -> None:
     """Take a multiple of the vector at one address from that at another."""
     for at in range(n):
@@ -281,17 +285,17 @@ def _run(table: int) -> None:
             d = _floats(memory + 8 * row[CELLS + 3])
             if i == 0:
                 _copy(n, b if a[0] != 0 else c, j if a[0] != 0 else k, d)
-            elif j == 0:
-                _choose(n, a, b, _ZERO, c, k, i, d)
-            elif k == 0:
-                _choose(n, a, b, j, c, _ZERO, i, d)
+            elif i == 1 and j == 0 and k == 1:
+                _choose(n, a, 1, b, 0, c, 1, d)
+            elif i == 1 and j == 1 and k == 0:
+                _choose(n, a, 1, b, 1, c, 0, d)
             else:
-                _choose(n, a, b, j, c, k, i, d)
+                _choose(n, a, i, b, j, c, k, d)
         elif code == Code.LESS or code == Code.LESS_EQUAL or code == Code.EQUAL:
-            if i == 0:
-                _compare(code, n, a, _ZERO, b, j, c)
-            elif j == 0:
-                _compare(code, n, a, i, b, _ZERO, c)
+            if i == 0 and j == 1:
+                _compare(code, n, a, 0, b, 1, c)
+            elif i == 1 and j == 0:
+                _compare(code, n, a, 1, b, 0, c)
             else:
                 _compare(code, n, a, i, b, j, c)
         elif code == Code.GATHER:
@@ -303,7 +307,7 @@ def _run(table: int) -> None:
             for at in range(n):
                 cells[listed[at]] += a[at]
         elif code == Code.LOAD:
-            _copy(n, _floats(row[ADDRESSES]), _ONE, a)
+            _copy(n, _floats(row[ADDRESSES]), np.int64(1), a)
         elif code == Code.CHOLESKY:
             _cholesky(n, first)
         elif code == Code.CHOLESKY_SLOPE:

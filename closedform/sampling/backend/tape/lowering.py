@@ -4,6 +4,7 @@ As in `closedform.graph.operations`, each array has one more axis than its tenso
 """
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -44,6 +45,7 @@ from closedform.sampling.backend.tape.elementwise import (
 from closedform.sampling.backend.tape.interpreter import Code
 from closedform.sampling.backend.tape.matrices import MATRIX_OPERATIONS, lower_matrices
 from closedform.sampling.backend.tape.recorder import Recorder
+from closedform.sampling.backend.tape.repeats import once_each, repeats
 
 # A loop in Python over more blocks than this would take as long as compiling.
 MAX_BLOCKS = 50_000
@@ -91,7 +93,8 @@ def _lower_node(tape: Recorder, node: Apply, inputs: list[Any]) -> Any:
         return _in_numpy(node, inputs)
     if scalar_name(op):
         types = [x.type.dtype for x in (*node.inputs, *node.outputs)]
-        return lower_elementwise(tape, getattr(op, "scalar_op", op), types, inputs)
+        scalar_op = getattr(op, "scalar_op", op)
+        return once_each(partial(lower_elementwise, tape, scalar_op, types), inputs)
     if isinstance(op, DisconnectedGrad):
         return tape.copy(inputs[0])
     if moved := len(moved_inputs(node)):
@@ -163,10 +166,15 @@ def _split(tape: Recorder, node: Apply, inputs: list[Any]) -> list[np.ndarray]:
 def _reduce(tape: Recorder, node: Apply, inputs: list[Any]) -> np.ndarray:
     (x,), name = inputs, type(node.op).__name__
     axes = tuple(axis % x.ndim for axis in reduced_axes(node))
+    if name != "Sum" and name not in _REDUCTIONS:
+        raise NeedsCompiler
+    if len(axes) == x.ndim - 1 and name != "Prod" and (found := repeats([x])):
+        numbers, examples = found
+        x, axes = x.flat[examples][None], (1,)
+        if name == "Sum":
+            x = differentiable(tape, np.multiply, x, np.bincount(numbers.ravel()))
     if name == "Sum":
         return tape.total(x, axes).squeeze(axes)
-    if name not in _REDUCTIONS:
-        raise NeedsCompiler
     if name in ("All", "Any"):
         x = truth(tape, x, node.inputs[0].type.dtype)
     if all(x.shape[axis] == 1 for axis in axes):
@@ -196,7 +204,8 @@ def _check(tape: Recorder, node: Apply, inputs: list[Any]) -> np.ndarray:
     tests = [truth(tape, x, y.type.dtype) for x, y in zip(inputs[1:], node.inputs[1:], strict=True)]
     holds = combined(tape, np.multiply, tests) if any(map(is_cells, tests)) else np.all(tests)
     is_parameter = isinstance(node.op, CheckParameterValue) and node.op.can_be_replaced_by_ninf
-    return where(tape, holds, inputs[0], np.array(-np.inf if is_parameter else np.nan))
+    failed = np.array(-np.inf if is_parameter else np.nan)
+    return once_each(lambda operands: where(tape, *operands), [holds, inputs[0], failed])
 
 
 def _if_else(tape: Recorder, node: Apply, inputs: list[Any]) -> list[np.ndarray]:
