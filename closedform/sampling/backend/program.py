@@ -16,11 +16,13 @@ import pytensor.tensor as pt
 from pytensor.compile.builders import SymbolicOp
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import HasInnerGraph, Op
+from pytensor.graph.rewriting.basic import out2in
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.scalar import Cast, ScalarType
 from pytensor.tensor.basic import Alloc, AllocEmpty
 from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.rewriting.math import local_exp_over_1_plus_exp
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.type import TensorType
 
@@ -129,6 +131,9 @@ class Program:
         key = self.fingerprint[0]
         if key not in _forms:
             free, inputs, output = self._general()
+            # As in PyMC, a logistic function written by hand is found before it is rearranged.
+            logistic = out2in(local_exp_over_1_plus_exp)
+            output = rewrite_graph(output, include=["merge"], custom_rewrite=logistic)
             output = rewrite_graph(output, include=["canonicalize", "stabilize"])
             if len(_forms) >= MAX_FORMS:
                 del _forms[next(iter(_forms))]

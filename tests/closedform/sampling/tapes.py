@@ -22,6 +22,8 @@ def kernel_of(output, inputs, announce=never):
     return Kernel(program, program.arrays, announce)
 
 
+# With no C compiler, so that the graphs inside operations such as LogSumExp are not compiled either.
+@pytensor.config.change_flags(cxx="")
 def assert_matches_pytensor(output, inputs):
     kernel = kernel_of(output, inputs)
     assert kernel.for_thread() is not kernel, "only a tape has working memory"
