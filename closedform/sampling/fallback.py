@@ -70,12 +70,14 @@ def sample_by_pymc(model: pm.Model, density: Density | None, request: Request) -
 
 
 def _dispersed_starts(density: Density, request: Request) -> list[Draws]:
-    """A start for each chain, or an empty list if no run of the prior can give the data.
+    """A start for each chain, or an empty list if no run of the prior is found that gives the data.
 
     Chains from one start can all stay on one peak, or in one corner of a constraint, and then R-hat
     sees nothing. So the starts are runs of the prior, drawn without replacement in proportion to
     their likelihoods (Gelman and Rubin, 1992).
     """
+    if not any(map(density.follows_prior, density.informed)):
+        return []
     generator, candidates = request.generator, []
     with suppress(NoClosedForm), np.errstate(invalid="ignore"):
         later = [density.log_terms(name)[name] for name in density.forward]

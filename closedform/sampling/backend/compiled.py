@@ -30,8 +30,8 @@ from closedform.sampling.points import Unsupported, substitute
 
 # Only sizes and positions are written into this source, never a name from the model.
 # A slope can be NaN where the density is fine, as when the unused branch of a switch takes the root
-# of a negative number. Failing there would wall that region off. Zero stands in, since a wrong
-# slope slows NUTS down but leaves its draws right.
+# of a negative number. Failing there would wall that region off. A tiny slope stands in, since a
+# wrong one slows NUTS down but leaves its draws right.
 _DENSITY = """
 def density(size, position_, gradient_, logp_, table_):
     logp_[0] = np.nan
@@ -47,8 +47,8 @@ def density(size, position_, gradient_, logp_, table_):
     logp_[0] = np.asarray(logp)[()]
 {copies}
     for index in range(size):
-        if not np.isfinite(gradient[index]):
-            gradient[index] = 0
+        if not np.isfinite(gradient[index]) or gradient[index] == 0:
+            gradient[index] = LEAST_SLOPE
     return 0 if np.isfinite(logp_[0]) else 4
 """
 # By index, since Numba's `flat` never ends on a strided array with no axes.

@@ -26,6 +26,8 @@ from pytensor.link.numba.cache import NUMBA_CACHE_PATH, compile_numba_function_s
 NUMBERS = types.CPointer(types.float64)
 # What nutpie calls: (size, position, gradient, log density, table) -> 0, or a reason for failure.
 DENSITY_SIGNATURE = types.int64(types.uint64, NUMBERS, NUMBERS, NUMBERS, types.voidptr)
+# Stands in for a slope of zero, at which nutpie panics while it tunes its step size.
+LEAST_SLOPE = 1e-200
 
 
 class DamagedCache(OSError):
@@ -65,8 +67,8 @@ def source_hash() -> str:
 def c_function(source: str, name: str, signature: Any, key: str | None, **names: Any) -> Any:
     """Compile the function `name` in `source`, or load it from the disk if `key` is there.
 
-    The source may use `np`, `carray`, `pointer` and the given `names`. A damaged entry of this key
-    is deleted and built again.
+    The source may use `np`, `carray`, `pointer`, `LEAST_SLOPE` and the given `names`. A damaged
+    entry of this key is deleted and built again.
     """
     names |= {"np": np, "carray": numba.carray, "pointer": address_as_void_pointer}
     function = compile_numba_function_src(source, name, globals() | names, cache_key=key)

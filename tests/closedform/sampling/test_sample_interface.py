@@ -70,10 +70,11 @@ def test_it_reports_unless_told_not_to(capsys):
         assert all(word in messages for word in ("R-hat", "ESS", "divergent"))
 
 
-def test_a_hopeless_run_ends_with_advice():
+def test_a_hopeless_run_ends_with_advice(capfd):
     model = built(lambda: pm.Bernoulli("y", logit_p=pm.Flat("logit"), observed=[1, 1]))
     with pytest.warns(SamplingWarning, match="may be wrong.*Try"):
         cf.sample(model, draws=100, random_seed=1, progressbar=False)
+    assert "panicked" not in capfd.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -328,7 +328,7 @@ def interpret(size, position, gradient, logp, table_):
     run(np.int64(table.ctypes.data))
     for index in range(np.int64(size)):
         slope = memory[table[5] + index]
-        gradient[index] = slope if np.isfinite(slope) else 0.0
+        gradient[index] = slope if np.isfinite(slope) and slope != 0 else LEAST_SLOPE
     logp[0] = memory[table[4]]
     return 0 if np.isfinite(logp[0]) else 4
 """
