@@ -20,6 +20,7 @@ from closedform.graph.description import Description, Site
 from closedform.graph.families import POTENTIAL
 from closedform.graph.labels import axis_labels, element_labels
 from closedform.graph.reader import read
+from closedform.threads import one_at_a_time
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -116,6 +117,7 @@ def _plain(value: Any) -> Any:
 
 
 @quietly
+@one_at_a_time
 def estimates(
     model: pm.Model | None = None,
     *,

@@ -29,6 +29,7 @@ from closedform.graph.evaluation import is_random
 from closedform.graph.families import POTENTIAL
 from closedform.graph.new_data import with_new_data
 from closedform.graph.reader import read, read_prediction
+from closedform.threads import one_at_a_time
 
 if TYPE_CHECKING:
     from xarray import DataArray, DataTree
@@ -40,6 +41,7 @@ _VARIABLES_SHOWN, _ROWS_SHOWN = 20, 40
 
 
 @quietly
+@one_at_a_time
 def exact(model: pm.Model | None = None, *, audit: bool = False) -> "Posterior":
     """Read the exact posterior from a model's own graph.
 

@@ -12,6 +12,7 @@ from closedform.engine.marginals.mixture import Mixture
 from closedform.engine.marginals.table import Tabulated
 from closedform.errors import NoClosedForm
 from closedform.graph.law import Law
+from closedform.threads import one_at_a_time
 
 BIT = math.log(2)
 # The integral is cut into cells at these normal scores of p, so that each cell is smooth.
@@ -23,6 +24,7 @@ _SUM_TOLERANCE = 1e-6
 
 
 @np.errstate(all="ignore")
+@one_at_a_time
 def kl_divergence(p: Any, q: Any) -> Any:
     """KL(p, q) in bits: the mean under p of log2(p / q), infinite if q rules out what p allows.
 

@@ -16,12 +16,14 @@ from closedform.graph.description import Description
 from closedform.graph.families import POTENTIAL
 from closedform.graph.reader import read
 from closedform.information.divergence import BIT, kl_divergence
+from closedform.threads import one_at_a_time
 
 # A mixture whose gain cannot be integrated is averaged over this many draws.
 _DRAWS = 100_000
 
 
 @quietly
+@one_at_a_time
 def information_gain(model: pm.Model | None = None) -> float:
     """KL(posterior, prior) = E[log P(data | unknowns)] - log P(data): what the data taught."""
     posterior = exact(model)

@@ -11,9 +11,11 @@ from closedform.errors import NoClosedForm
 from closedform.information.divergence import BIT
 from closedform.information.experiment import expected_gain, is_experiment
 from closedform.information.joints import Given, Names, joint_of, listed
+from closedform.threads import one_at_a_time
 
 
 @quietly
+@one_at_a_time
 def entropy(
     model: pm.Model | Names | None, x: Names | None = None, *, given: Given = None
 ) -> float:
@@ -40,6 +42,7 @@ def entropy(
 
 
 @quietly
+@one_at_a_time
 def mutual_information(
     model: pm.Model | Names | None, x: Names, y: Names | None = None, *, given: Given = None
 ) -> float:
@@ -61,6 +64,7 @@ def mutual_information(
 
 
 @quietly
+@one_at_a_time
 def independent(
     model: pm.Model | Names | None, x: Names, y: Names | None = None, *, given: Given = None
 ) -> bool:

@@ -17,6 +17,7 @@ from closedform.sampling.mixtures import mixture_evidence
 from closedform.sampling.relabel.labels import exchangeable
 from closedform.selection import smc
 from closedform.selection.observations import require_same_data
+from closedform.threads import one_at_a_time
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,6 +49,7 @@ class Evidence:
         return f"log evidence {self.log:.{decimals}f} +/- {self.error:.1g} ({self.method})"
 
 
+@one_at_a_time
 def evidence(
     model: pm.Model | None = None, *, random_seed: int | None = None, method: str = "auto"
 ) -> Evidence:
@@ -103,6 +105,7 @@ def evidence(
     return _by_smc(model, random_seed)
 
 
+@one_at_a_time
 def rank(
     models: Mapping[str, pm.Model],
     *,

@@ -9,6 +9,7 @@ import xarray as xr
 from closedform.engine import posterior as engine
 from closedform.errors import AuditFailed, InvalidModel, NoClosedForm
 from closedform.graph.reader import require_valid_shapes
+from closedform.threads import one_at_a_time
 from closedform.verdict.claims.judging import judge_claims
 from closedform.verdict.claims.reading import Claims, read_claims
 from closedform.verdict.comparison import Comparison
@@ -21,6 +22,7 @@ from closedform.verdict.statistics import detectable_shift
 OWN_ESS = 2000
 
 
+@one_at_a_time
 def compare(
     model: pm.Model | None = None,
     draws: xr.DataTree | None = None,
