@@ -42,17 +42,20 @@ Generator = np.random.Generator
 
 
 def coin(random: Generator) -> pm.Model:
+    """A coin of unknown bias, flipped from 3 to 10,000 times."""
     flips = int(10 ** random.uniform(0.5, 4))
     a, b = random.uniform(0.5, 5, 2)
     return beta_binomial(random.binomial(flips, random.beta(a, b)), flips, a=a, b=b)
 
 
 def regression(random: Generator) -> pm.Model:
+    """A linear regression on two correlated predictors."""
     x = random.normal(size=(25, 2)) @ [[1, 0.7], [0, 0.7]]
     return linear_regression(x, 1 + x @ random.normal(size=2) + random.normal(size=25))
 
 
 def dose_response(random: Generator) -> pm.Model:
+    """A logistic curve with an unknown slope, which is solved numerically."""
     with pm.Model() as model:
         slope = pm.LogNormal("slope", 0, 1)
         chance = pm.math.invlogit(slope * np.linspace(-1, 1, 4))
@@ -61,6 +64,7 @@ def dose_response(random: Generator) -> pm.Model:
 
 
 def two_clusters(random: Generator) -> pm.Model:
+    """A mixture of two Normals, whose labels can swap."""
     with pm.Model() as model:
         means = pm.Normal("means", 0, 5, shape=2)
         data = random.normal(np.repeat([-3, 3], 4))
@@ -210,6 +214,7 @@ def targets(rows: pd.DataFrame) -> list[tuple[str, bool]]:
 
 
 def main() -> None:
+    """Print the rates, and exit with status 1 if a target is missed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1100)
     parser.add_argument("--first-seed", type=int, default=1_000_000)

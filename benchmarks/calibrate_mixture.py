@@ -23,6 +23,7 @@ LEVEL = 0.001
 
 
 def simulate(generator: np.random.Generator) -> tuple[list[np.ndarray], np.ndarray]:
+    """Weights, means and covariances drawn from the prior, and data drawn from them."""
     weights = generator.dirichlet(np.full(COMPONENTS, CONCENTRATION))
     covariances = stats.invwishart(NU, np.eye(FEATURES)).rvs(COMPONENTS, generator)
     origin = np.zeros(FEATURES)
@@ -92,6 +93,7 @@ def p_value(places: np.ndarray) -> float:
 
 
 def main(runs: int = 120) -> None:
+    """Print how uniform the ranks are, and exit with an error if they are not."""
     places, warned = calibrate(runs)
     print(f"Gaussian mixture: {runs} simulated data sets, {warned} sampled with a warning\n")
     print_table(

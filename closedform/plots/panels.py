@@ -46,6 +46,7 @@ def _window(subject: Subject) -> tuple[float, float]:
         finite = subject.draws[np.isfinite(subject.draws)].astype(float)
         quantiles.append(lambda q: np.quantile(finite, q))
     ends = np.array([bulk(quantile) for quantile in quantiles] or [np.array([0, 1])])
+    ends = np.append(ends, [x for x in subject.claimed_means.values() if np.isfinite(x)])
     low, high = ends.min(), ends.max()
     if subject.prior is not None:
         wider = np.array([low, high, *subject.prior.ppf(np.array([0.01, 0.99]))])

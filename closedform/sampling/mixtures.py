@@ -26,6 +26,7 @@ from closedform.sampling.points import Points, batches, gather
 from closedform.sampling.relabel.components import log_shares, mixtures
 from closedform.sampling.relabel.labels import find_symmetry
 from closedform.sampling.run import sample_without_warning
+from closedform.threads import one_at_a_time
 
 # Those of six components. The proposal is worked out once for each labelling.
 MAX_LABELLINGS = 720
@@ -42,6 +43,7 @@ class LogEvidence(NamedTuple):
     error: float
 
 
+@one_at_a_time
 def responsibilities(model: pm.Model, draws: xr.DataTree) -> np.ndarray:
     """The probability that each point came from each component, averaged over the posterior.
 
@@ -70,6 +72,7 @@ def responsibilities(model: pm.Model, draws: xr.DataTree) -> np.ndarray:
     return np.sum([points(shares).mean(axis=0) * points.count for points in parts], axis=0) / count
 
 
+@one_at_a_time
 def mixture_evidence(
     model: pm.Model, draws: xr.DataTree | None = None, *, random_seed: int | None = None
 ) -> LogEvidence:

@@ -16,6 +16,7 @@ import xarray as xr
 
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.empirical import Empirical
+from closedform.threads import one_at_a_time
 from closedform.verdict.claims.reading import ElementClaim
 from closedform.verdict.quantities import Quantity, variable_shapes
 from closedform.verdict.reference import error_in_sds, unless_refused
@@ -37,6 +38,7 @@ class Table:
     exact: dict[str, Marginal]
     drawn: dict[str, Quantity]
 
+    @one_at_a_time
     def filled(self, rows: pd.DataFrame) -> pd.DataFrame:
         """These rows of the outline, with ArviZ's summary of the draws and the exact numbers."""
         parts = []

@@ -96,3 +96,10 @@ def test_a_spike_at_zero_is_drawn_as_its_logarithm():
     assert axes.get_xlabel() == "log10(p)"
     mass = np.diff(stats.beta(0.01, 10.01).cdf(10 ** x[[0, -1]]))
     assert np.trapezoid(density, x) == pytest.approx(mass[0], rel=0.01)
+
+
+def test_a_claimed_mean_is_in_view_however_wrong():
+    with pm.Model() as model:
+        pm.Normal("x")
+    low, high = cf.compare(model, claim={"x": 12.5}).plot().axes[0].get_xlim()
+    assert low < -2 and high > 12.5
