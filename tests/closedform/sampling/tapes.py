@@ -22,7 +22,7 @@ def kernel_of(output, inputs, announce=never):
     return Kernel(program, program.arrays, announce)
 
 
-# With no C compiler, so that the graphs inside operations such as LogSumExp are not compiled either.
+# With no C compiler, so that not even the graph inside a LogSumExp is compiled.
 @pytensor.config.change_flags(cxx="")
 def assert_matches_pytensor(output, inputs):
     kernel = kernel_of(output, inputs)
