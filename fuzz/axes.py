@@ -16,6 +16,8 @@ OUTER_SHARE = 0.04
 EVEN_SHARE = 0.15
 # Places where the programs' priors have a narrow peak, each with its width.
 LANDMARKS = ((2.0, 0.01), (0.425, 0.005), (1000.0, 1.0))
+# A landmark is a peak if its middle cells hold this many times as much as its outermost.
+PEAK_RATIO = 10
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,15 @@ class Cells:
 
     domain: Domain
     edges: np.ndarray
+    # For each landmark within the domain, the edges of its fine cells.
+    marks: np.ndarray
 
     @classmethod
     def covering(cls, domain: Domain, count: int) -> "Cells":
         """Even cells over the whole domain, and fine ones at the landmarks."""
         low, high = domain.low, domain.high
-        marks = np.concatenate([centre + np.arange(-4, 5) * sd for centre, sd in LANDMARKS])
-        marks = marks[(marks > low) & (marks < high)]
+        marks = np.array([centre + np.arange(-4, 5) * sd for centre, sd in LANDMARKS])
+        marks = marks[(marks[:, 0] > low) & (marks[:, -1] < high)]
         nearest = LOG_SMALLEST if low == 0 else LOG_GAP
         if low == -np.inf:
             ends = -LARGEST, LARGEST
@@ -73,7 +77,8 @@ class Cells:
             ends, marks = (nearest, LOG_LARGEST), np.log(marks - low)
         else:
             ends, marks = (nearest, -LOG_GAP), special.logit((marks - low) / (high - low))
-        return cls(domain, np.union1d(np.linspace(*np.arcsinh(ends), count), np.arcsinh(marks)))
+        marks = np.arcsinh(marks)
+        return cls(domain, np.union1d(np.linspace(*np.arcsinh(ends), count), marks), marks)
 
     @property
     def outer(self) -> np.ndarray:
@@ -106,7 +111,10 @@ class Cells:
         shares = (1 - EVEN_SHARE) * need / need.sum() + EVEN_SHARE * widths / widths.sum()
         levels = np.r_[0, np.cumsum(shares)]
         edges = np.interp(np.linspace(0, levels[-1], count + 1), levels, self.edges)
-        return replace(self, edges=edges)
+        # A landmark that turned out to be a peak keeps its cells, or a wide one would swallow it.
+        held = np.diff(np.interp(self.marks, self.edges, np.r_[0, np.cumsum(masses)]))
+        is_peak = held[:, 3:5].sum(axis=1) > PEAK_RATIO * held[:, [0, -1]].sum(axis=1)
+        return replace(self, edges=np.union1d(edges, self.marks[is_peak]))
 
     def __len__(self) -> int:
         return len(self.edges) - 1

@@ -97,7 +97,9 @@ class Posterior(Mapping[str, Marginal]):
     variables : list of str
         The unknowns, without the Deterministics.
     log_evidence : float or None
-        log P(data), with all constants. None under an improper prior.
+        log P(data), with all constants. None under a prior that is improper or taken from the data.
+    no_evidence : str or None
+        Why `log_evidence` is None, if it is.
     method : str
         How the model was solved.
     error : float
@@ -109,9 +111,10 @@ class Posterior(Mapping[str, Marginal]):
         self.solved, self._queries = solved, Queries(solved)
         sites = self._description.sites.values()
         self.variables = [site.name for site in sites if site.free and site.variable is not None]
-        self.log_evidence: float | None = None
-        if not any(site.improper for site in sites):
-            self.log_evidence = float(sum(part.log_evidence for part in solved.parts))
+        self.no_evidence = self._description.no_evidence
+        if solved.log_evidence is None:
+            self.no_evidence = self.no_evidence or "a prior is improper"
+        self.log_evidence = None if self.no_evidence else solved.log_evidence
         methods = dict.fromkeys(part.method for part in solved.parts if part.unknowns)
         self.method = ", ".join(methods) or "direct evaluation"
         self.error = float(sum(part.error for part in solved.parts))
@@ -128,7 +131,7 @@ class Posterior(Mapping[str, Marginal]):
         The joint density is tested in the bulk, in the tails and where it should be zero, and so
         are the Deterministics and the predictions.
         """
-        verify(self.solved, self.log_evidence, Audit(model))
+        verify(self.solved, self.solved.log_evidence, Audit(model))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -283,11 +286,11 @@ class Posterior(Mapping[str, Marginal]):
     @quietly
     def explain(self) -> Explanation:
         """The worked steps: text when printed, LaTeX in Jupyter."""
-        return explain(self.solved, self, self.log_evidence)
+        return explain(self.solved, self, self.no_evidence)
 
     @cached_property
     def _heading(self) -> str:
-        evidence = "none (improper prior)"
+        evidence = f"none ({self.no_evidence})"
         if self.log_evidence is not None:
             evidence = number(self.log_evidence, self.error)
         if not self.error:

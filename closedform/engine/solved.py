@@ -51,6 +51,13 @@ class Solved:
         for site in predictions:
             self.require_valid(site)
 
+    @property
+    def log_evidence(self) -> float | None:
+        """The log of the joint density's integral, or None if a prior is improper."""
+        if any(site.improper for site in self.description.sites.values()):
+            return None
+        return float(sum(part.log_evidence for part in self.parts))
+
     def __getstate__(self) -> bytes:
         # PyMC's variables need cloudpickle. With the oldest operations first, it need not recurse
         # through a long chain of them.

@@ -205,6 +205,8 @@ class Description:
         Each `pm.Data` by name.
     dims, coords
         As in the model.
+    no_evidence
+        Why the evidence means nothing, where the model says so: its prior has seen the data.
     log_tail
         An unbounded count is listed until the log of its prior probability falls below this.
     """
@@ -217,6 +219,7 @@ class Description:
     data: dict[str, Variable] = field(default_factory=dict)
     dims: dict[str, tuple[str | None, ...]] = field(default_factory=dict)
     coords: dict[str, Any] = field(default_factory=dict)
+    no_evidence: str | None = None
     log_tail: float = math.log(1e-100)
     _parents: dict[Variable, frozenset[str]] = field(default_factory=dict)
 

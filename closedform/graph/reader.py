@@ -71,6 +71,7 @@ def _outline(model: pm.Model) -> Description:
         names={variable: variable.name for variable in model.free_RVs},
         observed={variable: variable.name for variable in model.observed_RVs},
         data={variable.name: variable for variable in model.data_vars},
+        no_evidence=getattr(model, "no_evidence", None),
         dims=dict(model.named_vars_to_dims),
         coords={dim: values for dim, values in model.coords.items() if values is not None},
         deterministics={variable.name: variable for variable in model.deterministics},

@@ -89,7 +89,7 @@ def _gain_from_draws(posterior: Posterior, summed: Description) -> float:
     observed = (site for site in summed.sites.values() if not site.free)
     terms = np.broadcast_arrays(*(total(site.log_density(evaluate)) for site in observed))
     likelihood = np.sum(terms, axis=0)
-    gains = (likelihood - posterior.log_evidence) / BIT
+    gains = (likelihood - posterior.solved.log_evidence) / BIT
     warnings.warn(
         f"the gain of this mixture is an average of {_DRAWS:,} independent draws, "
         f"with a standard error of {stats.sem(gains):.2g} bits",

@@ -82,6 +82,8 @@ def evidence(
             f"The prior of {improper[0]!r} is improper, so the evidence is undefined. "
             "Give it a proper prior."
         )
+    if reason := getattr(model, "no_evidence", None):
+        raise ValueError(f"This model's evidence would mean nothing: {reason}.")
     if method != "exact" and (change := outside_change(model)):
         raise ValueError("{}, so the evidence would be wrong. {}.".format(*change))
     if method == "smc" and model.free_RVs:

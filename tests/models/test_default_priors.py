@@ -158,3 +158,12 @@ def test_there_is_an_evidence_only_once_the_whole_prior_is_given(factory, data, 
 
 def test_a_constant_default_has_an_evidence():
     assert not hasattr(beta_binomial(3, 10), "no_evidence")
+
+
+def test_the_library_gives_no_evidence_under_a_prior_taken_from_the_data():
+    model = poisson_rate([3, 1, 4])
+    posterior = cf.exact(model, audit=True)
+    assert posterior.log_evidence is None
+    assert "taken from the data" in str(posterior) and "taken from the data" in posterior.explain()
+    with pytest.raises(ValueError, match="taken from the data"):
+        cf.evidence(model)

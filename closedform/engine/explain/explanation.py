@@ -8,13 +8,8 @@ from closedform.engine.notation import Step, TextTable
 class Explanation:
     """The worked steps. They print as text, and Jupyter shows them as Markdown with LaTeX."""
 
-    def __init__(self, working: list[Step], evidence: list[Step]) -> None:
-        self._working = working
-        self.steps = working + evidence
-
-    def without_evidence(self) -> "Explanation":
-        """Return the same steps without the closing ones, which give the log evidence."""
-        return Explanation(self._working, [])
+    def __init__(self, steps: list[Step]) -> None:
+        self.steps = steps
 
     def __repr__(self) -> str:
         return "\n".join(map(_text, self.steps))

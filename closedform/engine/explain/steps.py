@@ -21,7 +21,7 @@ _MAX_STEPS = 60
 type Marginals = Mapping[str, Marginal]
 
 
-def explain(solved: Solved, marginals: Marginals, log_evidence: float | None) -> Explanation:
+def explain(solved: Solved, marginals: Marginals, no_evidence: str | None) -> Explanation:
     """Write out how a model was solved. `marginals` holds the variables that may be shown."""
     steps: list[Step] = []
     parts = [part for part in solved.parts if part.unknowns]
@@ -40,12 +40,13 @@ def explain(solved: Solved, marginals: Marginals, log_evidence: float | None) ->
             )
         else:
             steps.append(f"No data depend on {name}, so it keeps its prior: {marginals[name]}.")
-    return Explanation(steps, _evidence(solved, log_evidence))
+    return Explanation(steps + _evidence(solved, no_evidence))
 
 
-def _evidence(solved: Solved, log_evidence: float | None) -> list[Step]:
-    if log_evidence is None:
-        return ["A prior is improper, so the evidence is not defined."]
+def _evidence(solved: Solved, no_evidence: str | None) -> list[Step]:
+    log_evidence = solved.log_evidence
+    if no_evidence or log_evidence is None:
+        return [f"The evidence is not defined: {no_evidence}."]
     if all(site.free for site in solved.description.sites.values()):
         return []
     value = number(log_evidence, sum(part.error for part in solved.parts))

@@ -11,7 +11,7 @@ from pytensor.graph.traversal import ancestors
 from scipy import special, stats
 from scipy.interpolate import PchipInterpolator
 
-from closedform.engine.functions.grid import Grid, Joint, MarginalOf, elements_behind
+from closedform.engine.functions.grid import REACH, Grid, Joint, MarginalOf, elements_behind
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.table import by_element
 from closedform.engine.solved import Solved
@@ -28,8 +28,9 @@ _SURVEY = 9
 _KNOTS = np.linspace(-6.5, 6.5, 261)
 # The largest error in a CDF, and in a mean or an sd as a share of the sd. Draws do about as well.
 TOLERANCE = 2e-3
-# A moment has converged if the outermost nodes hold less than this share of it.
-_OUTERMOST_SHARE = 1e-6
+# A moment has converged if the nodes from this normal score outwards hold less than this share of
+# it. The quantiles of a numerical marginal cannot be trusted as far out as a closed form's.
+_EXACT_TAIL, _NUMERICAL_TAIL = (REACH, 1e-6), (4.5, 5e-3)
 # Where a function is constant over more mass than this, its value there has no density.
 _ATOM = 1e-9
 # A spline cubes the distances between its knots, which must not overflow or underflow.
@@ -138,7 +139,7 @@ def _curve(joint: Joint, expression: Variable, element: int) -> tuple[_Curve, fl
     rises &= (np.abs(levels) < _LARGEST) & (np.diff(levels, prepend=-np.inf) > 1 / _LARGEST)
     if rises.sum() < 2:
         raise NoClosedForm("this function's values are too extreme to tabulate")
-    moments = _moments(grid, heights)
+    moments = _moments(grid, heights, bool(joint.error))
     if _has_pole(joint, expression, grid):
         moments[:] = np.nan
     curve = _Curve(levels[rises], scores[rises], moments[0], moments[1] ** 2)
@@ -147,19 +148,20 @@ def _curve(joint: Joint, expression: Variable, element: int) -> tuple[_Curve, fl
     between = (levels[1:] + levels[:-1]) / 2
     misses = np.abs(curve.at("cdf", between) - coarse.split(heights[every_second], between)[0])
     unit = np.fmin(moments[1], np.ptp(np.interp([-1, 1], curve.scores, curve.values)))
-    shifts = np.nan_to_num(np.abs(moments - _moments(coarse, heights[every_second])) / unit)
+    shifts = np.nan_to_num(np.abs(moments - _moments(coarse, heights[every_second], False)) / unit)
     error = max(misses.max(), shifts.max(), abs(grid.total - 1))
     if not error < TOLERANCE:
         raise NoClosedForm("a grid does not resolve this function")
     return curve, float(error + joint.error)
 
 
-def _moments(grid: Grid, heights: np.ndarray) -> np.ndarray:
+def _moments(grid: Grid, heights: np.ndarray, rough_tails: bool) -> np.ndarray:
     """The mean and the sd, or NaN for one to which the outermost nodes still contribute."""
     mean = np.sum(grid.weights * heights)
-    inner = (slice(1, -1),) * heights.ndim
+    reach, share = _NUMERICAL_TAIL if rough_tails else _EXACT_TAIL
+    inner = np.ix_(*(np.abs(z) < reach for z in grid.scores))
     terms = [grid.weights * np.abs(heights - mean) ** power for power in (1, 2)]
-    settled = [x[inner].sum() > (1 - _OUTERMOST_SHARE) * x.sum() for x in terms]
+    settled = [x[inner].sum() > (1 - share) * x.sum() for x in terms]
     return np.where(settled, [mean, np.sqrt(terms[1].sum())], np.nan)
 
 

@@ -107,7 +107,7 @@ def _why_no_evidence(model: Any, posterior: Any, options: argparse.Namespace) ->
     if posterior is None:
         is_sought = options.method != "mcmc"
         return "there is no exact answer" if is_sought else "--method mcmc does not compute it"
-    return "a prior is improper" if posterior.log_evidence is None else None
+    return posterior.no_evidence
 
 
 def _with_accuracy(value: float, error: float) -> str:

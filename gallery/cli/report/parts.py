@@ -22,9 +22,7 @@ def page_parts(analysis: Analysis, names: list[str]) -> dict[str, Any]:
     model, posterior, comparison = analysis.model, analysis.posterior, analysis.comparison
 
     def steps() -> str:
-        explanation = posterior.explain()
-        is_withheld = getattr(model, "no_evidence", None)
-        return str(explanation.without_evidence() if is_withheld else explanation)
+        return str(posterior.explain())
 
     def estimates() -> str:
         found = cf.estimates(model, draws=analysis.draws if analysis.sampled else None)

@@ -222,3 +222,12 @@ def test_draws_with_a_heavy_tail_give_no_mean():
         total = cf.exact()[spread.sum()]
     assert total.source == "draws"
     assert np.isnan(total.mean()) and np.isfinite(total.median())
+
+
+def test_a_variance_that_only_the_far_tail_makes_infinite_is_withheld():
+    # A Rice density rises from zero in a straight line, so the mean of 1 / a**2 diverges.
+    with pm.Model():
+        a = pm.Rice("a", nu=0.8, sigma=2)
+        pm.Bernoulli("y", 1 - pm.math.exp(-a), observed=0)
+        inverse = cf.exact()[1 / a]
+    assert not np.isfinite(inverse.std())
