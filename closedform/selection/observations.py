@@ -37,7 +37,7 @@ def require_same_data(models: Mapping[str, pm.Model]) -> None:
             warnings.warn(
                 f"Model {name!r} has a Potential. It counts as part of the likelihood, and rank "
                 "cannot see which data it holds.",
-                stacklevel=3,
+                stacklevel=4,
             )
         elif not values:
             raise ValueError(f"Model {name!r} observes no data, so there is nothing to rank it by.")
@@ -55,5 +55,5 @@ def require_same_data(models: Mapping[str, pm.Model]) -> None:
             warnings.warn(
                 f"Of {first!r} and {name!r}, one gives the data a probability and the other a "
                 "density. They compare only if the density is nearly flat over a step of 1.",
-                stacklevel=3,
+                stacklevel=4,
             )
