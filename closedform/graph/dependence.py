@@ -68,7 +68,8 @@ class Dependence(Blank):
             if isinstance(node.op, CAReduce):
                 return self.pooled(reduced_axes(node))
             if core_name(node.op) == "Dot":
-                return _product(*map(Dependence.of, inputs), *output_shapes(node, inputs))
+                left, right = map(Dependence.of, inputs)
+                return _product(left, right, output_shapes(node, inputs)[0])
             if count and not any(isinstance(value, Dependence) for value in inputs[count:]):
                 return _move(node, inputs, count, evaluator)
             if isinstance(node.op, INDEXING) and _picks_elements(node, inputs):
@@ -132,7 +133,7 @@ def _picked(node: Apply, inputs: list[Any], evaluator: Listener) -> Dependence:
     axes = [axis for axis, entry in enumerate(entries) if any(entry is x for x in unknown)]
     source = Dependence.of(inputs[0])
     pooled = source.pooled(tuple(axis + 1 - len(source.shape) for axis in axes))
-    source = Dependence(source.lengths, np.expand_dims(pooled.ids, [axis + 1 for axis in axes]))
+    source = Dependence(source.lengths, np.expand_dims(pooled.ids, tuple(x + 1 for x in axes)))
     parts = [_move(node, [source, *indices], 1, evaluator)]
     for index in inputs[1:]:
         if isinstance(index, Dependence):

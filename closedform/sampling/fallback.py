@@ -52,9 +52,9 @@ def sample_by_pymc(model: pm.Model, density: Density | None, request: Request) -
             str(name): x.values.reshape(request.count, *x.shape[2:])
             for name, x in without_index_checks(tree["posterior"].to_dataset()).data_vars.items()
         }
-        diverging = np.zeros((request.chains, request.draws), dtype=bool)
+        diverging: np.ndarray = np.zeros((request.chains, request.draws), dtype=bool)
         if "diverging" in tree["sample_stats"]:
-            diverging = tree["sample_stats"]["diverging"].values
+            diverging = np.asarray(tree["sample_stats"]["diverging"])
         health = request.diagnose({name: values[name] for name in free}, diverging)
         if request.is_met(health):
             break

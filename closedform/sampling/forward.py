@@ -100,7 +100,7 @@ def completed(density: Density, values: Draws, count: int, generator: np.random.
     checks = ParameterChecks(density, density.forward)
 
     def rest(points: Points) -> Draws:
-        found = {}
+        found: Draws = {}
         for name in density.forward:
             found |= simulate(density, points, [name])
             _require_sound(name, points)

@@ -87,7 +87,7 @@ def _call_density(
     """Call the compiled density that lies at an address."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        function = types.ExternalFunctionPointer(DENSITY_SIGNATURE, get_pointer=None)
+        function = types.ExternalFunctionPointer(DENSITY_SIGNATURE, get_pointer=int)
         target = builder.inttoptr(arguments[0], context.get_function_pointer_type(function))
         return builder.call(target, arguments[1:])
 

@@ -66,7 +66,7 @@ def by_counting(density: Density, request: Request, budget: float, indices: Inde
         if np.any(keep & points.broken):
             raise Unsupported("an operation fails at a run that gives the data")
         kept.append({name: x[keep] for name, x in values.items()})
-        found, work = found + np.count_nonzero(keep), work + points.cells
+        found, work = found + int(keep.sum()), work + points.cells
         if found >= request.count:
             break
         if work / (found + BENEFIT_OF_DOUBT) * request.count > budget:

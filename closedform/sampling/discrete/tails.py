@@ -95,7 +95,7 @@ class UpperBound(Summation):
         elif np.any((ceiling := within(window.high + 1, np.inf)) == np.inf):
             # Interval arithmetic is tighter on short stretches: there, log(n) - n has a bound.
             doublings = np.arange(np.log2(LARGEST_COUNT / (window.high + 1)))
-            starts = (window.high + 1) * 2**doublings
+            starts = ((window.high + 1) * 2**doublings).tolist()
             ceiling = reduce(np.maximum, (within(start, 2 * start) for start in starts))
         if np.any(ceiling == np.inf):
             raise Unsupported(f"the density of {name} has no known bound as {count} grows")

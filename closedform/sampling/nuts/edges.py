@@ -5,7 +5,7 @@ infinity. That would lose any mass beyond them, so an edge is used only where a 
 log density proves that there is none.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,7 +27,7 @@ MAX_CELLS = 5_000_000
 # PyMC's transforms that take each element by itself to an interval.
 _ELEMENTWISE_TRANSFORMS = ("log", "logodds", "interval")
 # Increasing functions that a comparison with a number can be taken through, and their inverses.
-_INVERSES = {
+_INVERSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "Exp": lambda bound: np.log(np.maximum(bound, 0)),
     "Log": np.exp,
     "Sqrt": lambda bound: np.maximum(bound, 0) ** 2,

@@ -232,5 +232,5 @@ def _shared_cases(inputs: list[Any]) -> np.ndarray | None:
 
 def _numbers(inputs: list[Any]) -> list[np.ndarray] | None:
     """Each input's value in each case, if all are known."""
-    numbers = [x.numbers if isinstance(x, Fingerprint) else x for x in inputs]
+    numbers: list[Any] = [x.numbers if isinstance(x, Fingerprint) else x for x in inputs]
     return None if any(x is None for x in numbers) else numbers

@@ -183,11 +183,11 @@ class _Proof:
                 after |= {name: after[name].like(x) for name, x in permuted.items()}
         return after
 
-    def _total(self, values: Fingerprints, names: Iterable[str]) -> np.ndarray:
+    def _total(self, values: Fingerprints, names: Iterable[str]) -> int:
         """The fingerprint of the sum of the named terms of the log density."""
         evaluate = self.density.symbolic(values)
         sums = [codes_of(evaluate(self.density.terms[name])).sum() for name in names]
-        return np.array(sums, dtype=np.uint64).sum()
+        return int(np.array(sums, dtype=np.uint64).sum())
 
     def _codes(self, values: Fingerprints, expression: Variable) -> np.ndarray:
         return codes_of(self.density.symbolic(values)(expression))[0]
