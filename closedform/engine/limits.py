@@ -8,8 +8,8 @@ STATES = 2**20
 TABLE_ENTRIES = 2**26
 # Discrete elements in one network.
 NETWORK_VARIABLES = 20_000
-# Continuous scalars with no closed form.
-SCALARS = 3
+# Continuous scalars with no closed form, and how many of them a lattice can take.
+SCALARS, LATTICE_SCALARS = 40, 3
 # Unknowns in one linear-Gaussian block.
 GAUSSIANS = 3_000
 # Numbers computed over all outer points; the limit is about a minute's work.

@@ -67,7 +67,7 @@ def set_aside(description: Description) -> tuple[list[Site], list[list[Site]]]:
 
 
 def _is_prediction(site: Site, description: Description) -> bool:
-    if not site.free or site.improper or site.gap:
+    if not site.free or site.improper or site.gap or site.restricted:
         return False
     if site.family is OTHER:
         # An arbitrary log density need not integrate to one, but a missing value is left out.
@@ -172,7 +172,7 @@ def _search[T](
 
 
 def _blocks_for(site: Site, description: Description) -> list[type[Block]]:
-    return [block for block in BLOCKS if block.accepts(site, description)]
+    return [block for block in BLOCKS if not site.restricted and block.accepts(site, description)]
 
 
 def _too_many(reasons: dict[Site, str], limit: int) -> NoClosedForm:

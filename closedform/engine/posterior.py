@@ -24,7 +24,7 @@ from closedform.engine.solved import Solved
 from closedform.engine.summary import joint_table, summarise
 from closedform.engine.verification import needs_audit, verify
 from closedform.errors import NoClosedForm, or_else
-from closedform.graph.description import Description
+from closedform.graph.description import Description, why_no_evidence
 from closedform.graph.evaluation import is_random
 from closedform.graph.families import POTENTIAL
 from closedform.graph.new_data import with_new_data
@@ -82,11 +82,14 @@ def _solve(model: pm.Model) -> Solved:
     if all(site.variable is not None or not site.free for site in labelled.sites.values()):
         return Solved(labelled)
     # Mixtures: labels with a closed form inside are best, then summed labels, then both at once.
+    # A lattice is more accurate than Sobol points, so it is tried both ways before them.
     with or_else():
         return Solved(labelled, 0)
-    with or_else():
-        return Solved(read(model))
-    return Solved(labelled)
+    summed = read(model)
+    for description in (summed, labelled):
+        with or_else():
+            return Solved(description, limits.LATTICE_SCALARS)
+    return Solved(summed)
 
 
 class Posterior(Mapping[str, Marginal]):
@@ -97,13 +100,13 @@ class Posterior(Mapping[str, Marginal]):
     variables : list of str
         The unknowns, without the Deterministics.
     log_evidence : float or None
-        log P(data), with all constants. None under a prior that is improper or taken from the data.
+        log P(data), with all constants. None if a prior is improper, ordered or set by the data.
     no_evidence : str or None
         Why `log_evidence` is None, if it is.
     method : str
         How the model was solved.
     error : float
-        0 for a closed form. For quadrature, an estimate of the error in the log evidence, and
+        0 for a closed form. Otherwise an estimate of the error in the log evidence, and
         in means and sds in units of the sd.
     """
 
@@ -111,9 +114,7 @@ class Posterior(Mapping[str, Marginal]):
         self.solved, self._queries = solved, Queries(solved)
         sites = self._description.sites.values()
         self.variables = [site.name for site in sites if site.free and site.variable is not None]
-        self.no_evidence = self._description.no_evidence
-        if solved.log_evidence is None:
-            self.no_evidence = self.no_evidence or "a prior is improper"
+        self.no_evidence = self._description.no_evidence or why_no_evidence(sites)
         self.log_evidence = None if self.no_evidence else solved.log_evidence
         methods = dict.fromkeys(part.method for part in solved.parts if part.unknowns)
         self.method = ", ".join(methods) or "direct evaluation"

@@ -54,7 +54,7 @@ class Solved:
     @property
     def log_evidence(self) -> float | None:
         """The log of the joint density's integral, or None if a prior is improper."""
-        if any(site.improper for site in self.description.sites.values()):
+        if any(site.improper or site.restricted for site in self.description.sites.values()):
             return None
         return float(sum(part.log_evidence for part in self.parts))
 
@@ -106,7 +106,7 @@ class Solved:
         key = frozenset(wanted).union(site.name for part in parts for site in part.sites)
         if key not in self._together:
             sites = [site for name, site in self.description.sites.items() if name in key]
-            self._together[key] = _solve_part(self.description, sites, limits.SCALARS)
+            self._together[key] = _solve_part(self.description, sites, limits.LATTICE_SCALARS)
         return self._together[key]
 
     def expression(self, name: str) -> Variable:

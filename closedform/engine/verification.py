@@ -103,7 +103,7 @@ def _strays(
 ) -> NamedValues:
     """Draws with one element moved far, often to where the solver has put no mass."""
     points = {name: x.copy() for name, x in bulk.items()}
-    movable = [site for site in sites if site.size and not site.family.value_ndim]
+    movable = [x for x in sites if x.size and not (x.family.value_ndim or x.transform)]
     for point in range(count if movable else 0):
         site = movable[rng.integers(len(movable))]
         index = (point, *np.unravel_index(rng.integers(site.size), site.shape))

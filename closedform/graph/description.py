@@ -22,6 +22,7 @@ from closedform.graph.labels import axis_labels, element_labels
 from closedform.graph.operations import scalar_name, widen
 from closedform.graph.support import support
 from closedform.graph.symbolic import NotConjugate, Symbolic
+from closedform.graph.transforms import Transform
 
 # These give whole numbers, though PyTensor holds them as floats.
 _STEPS = {"Ceil", "Floor", "IntDiv", "RoundHalfAwayFromZero", "RoundHalfToEven", "Sign", "Trunc"}
@@ -54,6 +55,8 @@ class Site:
     gap: bool = False
     # For a `pm.Mixture` of listed families: its weights as a Categorical, then its components.
     mixture: list["Site"] = field(default_factory=list)
+    # For an unknown whose elements limit each other: how it is made from numbers that are free.
+    transform: Transform | None = None
 
     @property
     def free(self) -> bool:
@@ -79,6 +82,11 @@ class Site:
     def improper(self) -> bool:
         """Whether this is an unknown whose prior does not integrate to one."""
         return self.free and not self.family.proper and not self.gap
+
+    @property
+    def restricted(self) -> bool:
+        """Whether a transform such as `ordered` rules out values that the prior allows."""
+        return self.transform is not None and self.transform.restricts
 
     def arguments(self, evaluate: Evaluator) -> list[Any]:
         """The parameters' values, with axes that line up with the variable's."""
@@ -328,6 +336,16 @@ class Description:
     def labels(self, name: str, shape: tuple[int, ...]) -> list[str]:
         """Each element's name, as ArviZ writes it: `theta[Bush]`."""
         return element_labels(name, axis_labels(self.dims.get(name), self.coords, shape))
+
+
+def why_no_evidence(sites: Iterable[Site]) -> str | None:
+    """Say why these sites have no evidence, or give None if every prior integrates to one."""
+    for site in sites:
+        if site.improper:
+            return "a prior is improper"
+        if site.restricted:
+            return f"the prior of '{site.name}' is ordered, and so does not integrate to one"
+    return None
 
 
 def parents_first(sites: list[Site]) -> dict[str, Site]:

@@ -3,6 +3,8 @@
 The exact engine, the sampler and the evidence all ask here, so that they cannot disagree.
 """
 
+from collections.abc import Container
+
 import pymc as pm
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
@@ -26,15 +28,18 @@ def keeps_support(model: pm.Model, variable: Variable) -> bool:
     return getattr(own, "__code__", None) is getattr(usual, "__code__", None)
 
 
-def outside_change(model: pm.Model) -> tuple[str, str] | None:
-    """Why the model's density is not the product of its distributions, and what to do; or None."""
+def outside_change(model: pm.Model, allowed: Container[Variable] = ()) -> tuple[str, str] | None:
+    """Why the model's density is not the product of its distributions, and what to do; or None.
+
+    The transforms of the `allowed` variables are the caller's own business.
+    """
     for variable in model.basic_RVs:
         if type(variable.owner.op).__name__ == "MinibatchRandomVariable":
             return (
                 f"'{variable.name}' has a total_size, which reweights its likelihood",
                 "Remove the total_size",
             )
-        if not keeps_support(model, variable):
+        if variable not in allowed and not keeps_support(model, variable):
             transform = model.rvs_to_transforms[variable]
             return (
                 f"'{variable.name}' has the transform {getattr(transform, 'name', transform)!r}, "

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -25,6 +26,7 @@ from closedform.graph.families import (
 from closedform.graph.guard import outside_change
 from closedform.graph.operations import VaryingLength, scalar_name
 from closedform.graph.support import support
+from closedform.graph.transforms import Transform, is_ordering, joint_default
 from closedform.graph.validation import check_shapes
 
 
@@ -37,13 +39,15 @@ def read(model: pm.Model, *, max_labelings: int = 0) -> Description:
     for variable in model.basic_RVs:
         if not isinstance(variable.type, pt.TensorType):
             raise NoClosedForm(f"'{variable.name}' comes from pymc.dims, whose graphs are not read")
-    if change := outside_change(model):
+    ordered = {x: rule for x, rule in model.rvs_to_transforms.items() if is_ordering(x, rule)}
+    if change := outside_change(model, ordered):
         reason, remedy = change
         raise NoClosedForm(reason, f"{remedy}, or use cf.sample(model).")
     description = _outline(model)
     sites = []
     for variable in model.basic_RVs:
-        sites += _sites(variable, description, max_labelings)
+        sites += _sites(variable, description, 0 if variable in ordered else max_labelings)
+        sites[-1].transform = _transform(sites[-1], ordered.get(variable), description)
     sites += [_potential(potential, description) for potential in model.potentials]
     for site in sites:
         site.parents = description.parents(site.parameters) - {site.name}
@@ -132,6 +136,18 @@ def _sites(variable: Variable, description: Description, max_labelings: int) -> 
         if site.mixture and max_labelings and (pair := _labelled(site, description, max_labelings)):
             return pair
     return [_by_pymc(site, description)]
+
+
+def _transform(site: Site, ordering: Any, description: Description) -> Transform | None:
+    """The transform of an unknown whose elements limit each other. A Dirichlet needs none."""
+    assert site.variable is not None
+    if ordering is not None:
+        if description.parents(x for x in site.bounds if isinstance(x, Variable)):
+            raise NoClosedForm(f"'{site.name}' is ordered between ends that are unknown too")
+        return Transform(ordering, site.variable, site.shape, description.evaluator, True)
+    if site.free and site.family.name != "Dirichlet" and (rule := joint_default(site.variable)):
+        return Transform(rule, site.variable, site.shape, description.evaluator, False)
+    return None
 
 
 def _with_family(site: Site, family: Family, parameters: list[Variable]) -> Site:

@@ -30,6 +30,8 @@ def information_gain(model: pm.Model | None = None) -> float:
     for site in posterior.solved.description.sites.values():
         if site.improper:
             raise NoClosedForm(f"'{site.name}' has an improper prior", "Give it a proper prior.")
+        if site.restricted:
+            raise NoClosedForm(str(posterior.no_evidence), "Remove the transform.")
         if site.family is POTENTIAL or site.gap:
             raise NoClosedForm(
                 f"'{site.name}' blurs the line between prior and likelihood", "Leave it out."

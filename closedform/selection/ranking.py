@@ -96,7 +96,8 @@ def evidence(
         if method == "exact" or isinstance(refusal, AuditFailed | InvalidModel):
             raise
     else:
-        assert posterior.log_evidence is not None
+        if posterior.log_evidence is None:
+            raise ValueError(f"The evidence is undefined, because {posterior.no_evidence}.")
         return Evidence(float(posterior.log_evidence), float(posterior.error), posterior.method)
     if not model.free_RVs:
         return Evidence(float(intended_model(model).compile_logp()({})), 0.0, "no parameters")

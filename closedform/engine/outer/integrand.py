@@ -19,7 +19,7 @@ from closedform.engine.outer.axes import (
     axes_of,
     inside,
     is_simplex,
-    log_stick_jacobian,
+    log_gathering_jacobian,
     named_values,
     to_values,
 )
@@ -143,7 +143,7 @@ class Integrand:
     def log_jacobian(self, u: np.ndarray) -> np.ndarray:
         """Give what turns a density of the unknowns into one of their coordinates."""
         slopes = sum(axis.log_slope(u[:, column]) for column, axis in enumerate(self.axes))
-        return slopes + log_stick_jacobian(self.axes, to_values(self.axes, u))
+        return slopes + log_gathering_jacobian(self.axes, to_values(self.axes, u))
 
     def __call__(self, u: np.ndarray) -> np.ndarray:
         """Give the density of the coordinates u, with the discrete states summed out."""

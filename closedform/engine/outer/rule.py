@@ -8,9 +8,12 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import numpy as np
+from pytensor.graph.basic import Variable
 
+from closedform.engine import limits
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.outer.integrand import Integrand
+from closedform.errors import NoClosedForm
 from closedform.graph.algebra import NamedValues
 from closedform.graph.description import Site
 
@@ -25,6 +28,8 @@ class OuterRule(ABC):
     ----------
     max_scalars : int
         How many continuous scalars the rule can take.
+    max_entries : int
+        A function or a prediction is left to draws if its nodes times its elements exceed this.
     methods : list of str
         What `post.method` calls it.
     nodes : ndarray
@@ -40,6 +45,7 @@ class OuterRule(ABC):
     """
 
     max_scalars: ClassVar[int]
+    max_entries: ClassVar[int] = limits.TABLE_ENTRIES
     methods: list[str]
     nodes: np.ndarray
     weights: np.ndarray
@@ -50,9 +56,22 @@ class OuterRule(ABC):
     def __init__(self, integrand: Integrand) -> None:
         self.integrand = integrand
 
+    @classmethod
+    def takes(cls, integrand: Integrand) -> bool:
+        """Tell whether the rule suits these scalars. By default, none may come from a transform."""
+        axes = integrand.axes
+        return len(axes) <= cls.max_scalars and not any(axis.site.transform for axis in axes)
+
     @abstractmethod
     def marginal(self, site: Site) -> Marginal:
         """Give the marginal of a continuous outer unknown."""
+
+    def function(self, expression: Variable) -> Marginal:
+        """Give the marginal of an expression in the continuous outer unknowns, or decline.
+
+        This may add nodes, as `refine_for` does.
+        """
+        raise NoClosedForm("the nodes do not give the distribution of this function")
 
     @abstractmethod
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

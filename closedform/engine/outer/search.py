@@ -44,7 +44,7 @@ def trial_values(axis: Axis, description: Description, count: int) -> np.ndarray
     powers = np.logspace(*_POWERS_OF_TEN, max(count // 8, np.ptp(_POWERS_OF_TEN) + 1))
     values = [powers, -powers, np.linspace(-10, 10, count // 8)]
     site = axis.site
-    if site.family.law is not None and not site.parents:
+    if site.family.law is not None and not site.parents and site.transform is None:
         prior = site.family.law(*site.arguments(description.evaluator()))
         own = prior.map(lambda x: flatten(x, site.shape)[0, axis.element])
         values.append(own("ppf", (np.arange(count // 4) + 0.5) / (count // 4)))
@@ -81,7 +81,7 @@ def find_maxima(
     """
     trials = _trials(integrand, values, effort)
     if len(trials) == 1:
-        return distinct(known + _along_axes(integrand, trials, known, effort // _POINTS_PER_CLIMB))
+        return distinct(known + along_axes(integrand, trials, known, effort // _POINTS_PER_CLIMB))
     rng = np.random.default_rng(0)
     found = _from_random_starts(
         integrand, trials, effort, max(effort // _POINTS_PER_RANDOM_CLIMB, 4), rng
@@ -90,7 +90,7 @@ def find_maxima(
     for _ in range(_SWEEPS if maxima else 0):
         best = maxima[0].log_mass
         maxima = distinct(
-            maxima + _along_axes(integrand, trials, maxima, effort // _POINTS_PER_CLIMB)
+            maxima + along_axes(integrand, trials, maxima, effort // _POINTS_PER_CLIMB)
         )
         if maxima[0].log_mass < best + 1:
             break
@@ -150,7 +150,7 @@ def guessed_widths(starts: np.ndarray) -> np.ndarray:
     return 0.05 + 0.02 * np.abs(starts)
 
 
-def _along_axes(
+def along_axes(
     integrand: Integrand, trials: list[np.ndarray], known: list[LocalMaximum], climbs: int
 ) -> list[LocalMaximum]:
     """Climb from the local maxima along each axis through the best peak, and from its images."""

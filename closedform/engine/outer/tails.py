@@ -15,6 +15,8 @@ from closedform.graph.families import OTHER, POTENTIAL
 
 # Rays double in length up to 2^40 for a value itself, and up to 2^6 for its log or logit.
 _DOUBLINGS, _DOUBLINGS_OF_LOG = 40, 6
+# With more axes than this there are too many diagonals, and rays run only along the axes.
+_AXES_WITH_DIAGONALS = 3
 # Exponents that differ by less than this count as equal.
 _SLACK = 1e-3
 
@@ -28,7 +30,12 @@ def require_decay(integrand: Integrand, top: LocalMaximum) -> None:
         return
     endless = np.array([not axis.ends for axis in integrand.axes])
     unit = np.where(endless, np.abs(top.location) + top.sds, 1)
-    for direction in np.array([x for x in product((-1, 0, 1), repeat=len(unit)) if any(x)]):
+    directions = np.vstack([np.eye(len(unit)), -np.eye(len(unit))])
+    if len(unit) <= _AXES_WITH_DIAGONALS:
+        directions = np.array([x for x in product((-1, 0, 1), repeat=len(unit)) if any(x)])
+    # Far along a transform's axes, as in a Cholesky factor, the density is lost in rounding.
+    skipped = [bool(axis.site.transform) and not axis.site.improper for axis in integrand.axes]
+    for direction in directions[~directions[:, skipped].any(axis=1)]:
         moving = direction != 0
         doublings = _DOUBLINGS if endless[moving].all() else _DOUBLINGS_OF_LOG
         distances = 2.0 ** np.arange(2, doublings + 1)

@@ -1,5 +1,6 @@
 """A part with continuous unknowns: the inner posteriors, weighted over an outer rule's points."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, override
@@ -203,6 +204,13 @@ class Weighted(Solution):
             return self._with_error(
                 Tabulated.of_expression(expression, [(chances, evaluate)], shape)
             )
+        if names <= {axis.site.name for axis in self.integrand.axes}:
+            nodes = self.rule.nodes
+            try:
+                return self.rule.function(expression)
+            finally:
+                if self.rule.nodes is not nodes:
+                    self._list_points()
         return self._mixture(lambda x: x.function(expression), shape, self._cost_of([expression]))
 
     @override
@@ -211,6 +219,9 @@ class Weighted(Solution):
         if site.family.name == "Categorical" and site.drawable:
             rows = ((w, x.mean_probabilities(site)) for w, x in self.conditionals(cost))
             return self._with_error(categorical(rows, site.shape))
+        laws = max((math.prod(self.description.shape(x)) for x in site.parameters), default=1)
+        entries = len(self.weights) * min(laws, site.size)
+        limits.require(entries, self.rule.max_entries, "this prediction needs {} numbers")
         return self._mixture(lambda x: x.predictive(site), site.shape, cost)
 
     def covariance(self, expression: Variable, mean: np.ndarray) -> np.ndarray:

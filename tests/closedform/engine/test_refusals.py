@@ -37,16 +37,16 @@ def with_named_dimensions():
 
 REFUSED = {
     "'x' comes from pymc.dims": with_named_dimensions,
-    "'x' has the transform 'ordered'": lambda: pm.Normal(
-        "x", shape=2, transform=transforms.ordered
+    "'x' is ordered between ends that are unknown": lambda: pm.Uniform(
+        "x", 0, pm.HalfNormal("top"), shape=2, transform=transforms.ordered
     ),
     "'x' has the transform 'log'": lambda: pm.Normal("x", transform=transforms.log),
     "'x' has the transform 'interval'": lambda: pm.Uniform(
         "x", 0, 1, default_transform=transforms.Interval(0.2, 0.4)
     ),
     "'y' has a total_size": lambda: pm.Normal("y", pm.Normal("x"), observed=[1, 2], total_size=10),
-    "'x' passes through exp on its way to 'y'.*limit is 3": lambda: pm.Poisson(
-        "y", pt.exp(pm.Normal("x", shape=4)), observed=[1, 2, 3, 4]
+    "'x' passes through exp on its way to 'y'.*limit is 40": lambda: pm.Poisson(
+        "y", pt.exp(pm.Normal("x", shape=41).cumsum()), observed=np.ones(41)
     ),
     "'x'.*improper": lambda: pm.Flat("x"),
     "as 'x' runs.*improper": lambda: pm.Bernoulli("y", logit_p=pm.Flat("x"), observed=[1, 1]),

@@ -55,6 +55,11 @@ def some_draws(posterior, count):
     return {name: draws[name].values[0] for name in posterior.variables}
 
 
+def allowance(posterior, usual):
+    """Sobol points are held to three times their stated error, and all else to the usual bound."""
+    return 3 * posterior.error if "Sobol" in posterior.method else usual
+
+
 def check_oracle(logp, posterior):
     """logp(theta, data) - log q(theta) is the log evidence, at posterior draws."""
     points = some_draws(posterior, 4)
@@ -62,7 +67,7 @@ def check_oracle(logp, posterior):
     differences = logp(points) - exact
     assert np.isfinite(differences).all(), "a draw lies outside the model's support"
     expected = differences[0] if posterior.log_evidence is None else posterior.log_evidence
-    np.testing.assert_allclose(differences, expected, rtol=0, atol=2e-6)
+    np.testing.assert_allclose(differences, expected, rtol=0, atol=allowance(posterior, 2e-6))
 
 
 def check_supports(logp, posterior):
@@ -82,7 +87,7 @@ def check_supports(logp, posterior):
 
 def check_moments(posterior, reference, tolerance=None, evidence=True):
     """Means and sds, to a share of the posterior sd. The reference covers the whole support."""
-    tolerance = tolerance or (1e-4 if posterior.error else 2e-6)
+    tolerance = tolerance or allowance(posterior, 1e-4 if posterior.error else 2e-6)
     if evidence and posterior.log_evidence is not None:
         assert abs(posterior.log_evidence - reference.log_evidence) < tolerance, (
             f"log evidence {posterior.log_evidence}, should be {reference.log_evidence}"

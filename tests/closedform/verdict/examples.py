@@ -58,7 +58,7 @@ def pair():
 def unsolved():
     """x is standard Normal in five dimensions, by a route that no solver follows."""
     with pm.Model() as model:
-        x = pm.Flat("x", shape=5)
+        x = pm.Flat("x", shape=5, transform=pm.distributions.transforms.Interval(-40, 40))
         pm.Potential("density", -pm.math.sqrt((x**2).sum() ** 2) / 2)
     return model
 

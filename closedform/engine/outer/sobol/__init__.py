@@ -1,0 +1,1 @@
+"""The outer rule for many scalars: importance sampling on scrambled Sobol points."""

@@ -1,0 +1,226 @@
+"""The outer rule for up to forty continuous scalars: importance sampling on Sobol points.
+
+The points are doubled until the error is small. Where a few of them cause most of it, the proposal
+is mended there and the points are drawn anew. The seed is fixed, so the answer is always the same.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import override
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from closedform.engine import limits
+from closedform.engine.marginals.base import Marginal
+from closedform.engine.marginals.smoothed import Smoothed
+from closedform.engine.outer import tails
+from closedform.engine.outer.axes import element_ranges, to_coordinates
+from closedform.engine.outer.integrand import Integrand
+from closedform.engine.outer.rule import OuterRule
+from closedform.engine.outer.sobol.fitting import first_proposal, patched
+from closedform.engine.outer.sobol.sample import SCRAMBLINGS, TOLERANCE, Sample, is_heavy
+from closedform.engine.outer.sobol.spread import Spread
+from closedform.errors import NoClosedForm
+from closedform.graph.algebra import NamedValues, flatten
+from closedform.graph.description import Site
+
+# No smaller error is claimed, since later marginals are only brought within the tolerance.
+_LEAST_ERROR = 1e-3
+# Errors fall as a power of the number of points: usually as the first, and at best as the second.
+_USUAL_RATE, _BEST_RATE = 0.6, 0.75
+# The limits on the points, and on the numbers computed in all: some ten seconds of work.
+_MAX_POINTS, _MAX_NUMBERS = 2**20, 2.5e9
+# A flow's density takes about as long as this many numbers for each axis.
+_FLOW_COST = 15
+# The search for peaks, the fit and the first points take about as much work as this many points.
+_FEWEST_POINTS = 2**14
+# The proposal is mended if the error calls for more points than this.
+_MANY_POINTS = 2**18
+# It is mended at most so often, and to at most so many flows.
+_MAX_MENDINGS, _MAX_FLOWS = 6, 48
+# Points are added for a function of the unknowns only if its error is within so many tolerances.
+_HOPEFUL = 2.5
+# A CDF's error may be this many times that of a mean, measured in sds.
+_CDF_ALLOWANCE = 2
+# The probability of each discrete state is checked for convergence, up to this many states.
+_STATES_CHECKED = 64
+
+
+class SobolSampling(OuterRule):
+    """Weights scrambled Sobol points from a proposal that is fitted to the posterior."""
+
+    max_scalars, max_entries = limits.SCALARS, 2**22
+
+    def __init__(self, integrand: Integrand) -> None:
+        super().__init__(integrand)
+        self.methods = ["Sobol importance sampling"]
+        self.methods += ["enumeration"] if integrand.states.sites else []
+        integrand.require_work(_FEWEST_POINTS * limits.WORK / _MAX_NUMBERS)
+        self.draw_cost = 2 * integrand.cost * integrand.state_count
+        rng = np.random.default_rng(0)
+        proposal, top = first_proposal(integrand, rng)
+        self.coordinates, self._peaks = proposal.coordinates, len(proposal.flows)
+        self._spent = float(integrand.work.spent)
+        self.sample = Sample(proposal, rng)
+        self._converge(rng)
+        self._take_over()
+        place = to_coordinates(integrand.axes, self.coordinates.values(top.location[None])[0])
+        self._has_moments = tails.finite_moments(integrand, replace(top, location=place[0]))
+        # Later marginals may add points, which must not change the answers for the unknowns.
+        self._first = self.sample.x, self.sample.weights, self.sample.scrambling
+
+    @classmethod
+    @override
+    def takes(cls, integrand: Integrand) -> bool:
+        return len(integrand.axes) <= cls.max_scalars
+
+    def _take_over(self) -> None:
+        self.nodes, self.weights = self.sample.x, self.sample.table
+        self.log_evidence = self.sample.log_evidence
+
+    def _converge(self, rng: np.random.Generator) -> None:
+        """Add points or mend the proposal until the error is small, and set `error`."""
+        # The worst points of earlier samples: a new proposal must not lose what they showed.
+        witnesses, mendings = self.sample.u[:0], 0
+        while True:
+            sample, spread = self.sample, Spread(self.sample)
+            error = max(*self._errors(spread), 0)
+            suspects = np.concatenate([witnesses, sample.u[spread.worst]])
+            lost = spread.terms_at(witnesses).max(initial=0)
+            if max(error, lost) <= TOLERANCE:
+                self.error = max(error, _LEAST_ERROR)
+                return
+            needed = sample.count * (max(error, lost) / TOLERANCE) ** (1 / _USUAL_RATE)
+            mendable = mendings < _MAX_MENDINGS and len(sample.proposal.flows) < _MAX_FLOWS
+            if mendable and needed > _MANY_POINTS and (spread.is_lopsided or lost > error):
+                self._spent += self._cost * (sample.count + _FEWEST_POINTS)
+                self._require_affordable(2 * _FEWEST_POINTS)
+                witnesses, mendings = suspects, mendings + 1
+                proposal = patched(sample.proposal, spread.places(suspects), spread.tilted, rng)
+                self.sample = Sample(proposal, rng)
+            else:
+                self._double(max(error, lost))
+
+    def _errors(self, spread: Spread) -> Iterator[float]:
+        """Give the errors in the evidence, and in each outer unknown's mean, sd and CDF."""
+        sample = self.sample
+        yield sample.error(sample.weights)
+        if 1 < self.integrand.state_count <= _STATES_CHECKED:
+            yield from map(sample.average_error, sample.table.T)
+        yield from map(self._marginal_error, spread.scores)
+
+    def _marginal_error(self, z: np.ndarray) -> float:
+        """Give the largest error in the mean, the sd and the CDF of a scalar, given in sds."""
+        # An error in the variance counts half in the sd.
+        functions = z, z**2 / 2, (z < 0) / _CDF_ALLOWANCE
+        return max(self.sample.average_error(self.sample.weights * x) for x in functions)
+
+    @property
+    def _cost(self) -> float:
+        """Roughly how many numbers one point takes."""
+        integrand, flows = self.integrand, len(self.sample.proposal.flows)
+        return integrand.cost * integrand.state_count + _FLOW_COST * len(integrand.axes) * (
+            1 + flows
+        )
+
+    def _double(self, error: float) -> None:
+        """Double the points, or refuse if the error shows that no affordable number will do."""
+        growth = max(2, (error / TOLERANCE) ** (1 / _BEST_RATE))
+        self._require_affordable(self.sample.count * growth)
+        self.integrand.work.spent = 0
+        self.sample.double()
+
+    def _require_affordable(self, points: float) -> None:
+        held = min(_MAX_POINTS, limits.TABLE_ENTRIES / self.integrand.state_count)
+        if points > min(held, (_MAX_NUMBERS - self._spent) / self._cost):
+            raise NoClosedForm(
+                f"integrating over {self.integrand.names} to within 0.005 sd would take too long: "
+                "the posterior has a heavy tail, a funnel or a curved ridge, or the model is large"
+            )
+
+    @override
+    def converges(self, terms: np.ndarray) -> np.ndarray:
+        return np.array([not (np.abs(x).max() > TOLERANCE and is_heavy(x)) for x in terms.T])
+
+    @override
+    def refine_for(self, terms: np.ndarray) -> bool:
+        error = max(map(self.sample.average_error, terms.T), default=0)
+        if error > TOLERANCE:
+            self._double(error)
+            self._take_over()
+        return error > TOLERANCE
+
+    @override
+    def excludes(self, values: NamedValues) -> np.ndarray:
+        excluded = super().excludes(values)
+        for site in self.integrand.plan.outer:
+            if site.transform and site.restricted:
+                free = site.transform.forward(values[site.name])
+                excluded = excluded | np.isnan(free).any(axis=1)
+        return excluded
+
+    @override
+    def marginal(self, site: Site) -> Marginal:
+        nodes, weights, scrambling = self._first
+        values = flatten(self.coordinates.named(nodes)[site.name], site.shape)
+        ranges = element_ranges(site, self.integrand.plan.description)
+        marginal = Smoothed(values, weights, scrambling, site.shape, ranges, self.error)
+        own = self._has_moments[:, self.coordinates.columns(site)]
+        if site.transform is None and not own.all():
+            marginal.exists = own
+        return marginal
+
+    @override
+    def function(self, expression: Variable) -> Marginal:
+        description = self.integrand.plan.description
+        if description.is_discrete(expression) or not self._has_moments.all():
+            return super().function(expression)
+        while True:
+            sample, values = self.sample, self._at_nodes(expression)
+            ranges = np.tile([-np.inf, np.inf], (values.shape[1], 1))
+            shape = description.shape(expression)
+            found = Smoothed(values, sample.weights, sample.scrambling, shape, ranges, self.error)
+            mean, variance = found.moments
+            if not np.isfinite(variance).all() or found.has_atoms:
+                return super().function(expression)
+            scores = ((values - mean) / np.sqrt(variance)).T[variance > 0]
+            error = max(map(self._marginal_error, scores), default=0)
+            if error <= TOLERANCE:
+                found.error = max(error, self.error)
+                return found
+            if error > _HOPEFUL * TOLERANCE:
+                return super().function(expression)
+            self._double(error)
+            self._take_over()
+
+    def _at_nodes(self, expression: Variable) -> np.ndarray:
+        """Evaluate an expression: a row for each node, and a column for each element."""
+        integrand, description = self.integrand, self.integrand.plan.description
+        shape = description.shape(expression)
+        limits.require(len(self.nodes) * math.prod(shape), self.max_entries, "this has {} values")
+        stabilised, chunks = description.stabiliser.expression(expression), []
+        for some in integrand.slices(len(self.nodes), math.prod(shape)):
+            evaluate = description.evaluator(self.coordinates.named(self.nodes[some]))
+            own = flatten(stabilised(evaluate), shape)
+            own = np.where(evaluate.broken[:, None], np.nan, own)
+            chunks.append(np.broadcast_to(own, (some.stop - some.start, own.shape[1])))
+        return np.concatenate(chunks)
+
+    @override
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        return self.sample.draw(count, rng)
+
+    @override
+    def describe(self) -> list[str]:
+        names = self.integrand.names.replace("'", "")
+        shape = "its peak" if self._peaks == 1 else f"its {self._peaks} peaks"
+        return [
+            f"No formula integrates over {names}. A simpler distribution is fitted to {shape}, and "
+            f"{self.sample.count:,} evenly spread (Sobol) points from it are each weighted by "
+            "prior times likelihood over that distribution's density.",
+            f"The points form {SCRAMBLINGS} independent sets, whose answers show an error of about "
+            f"{self.error:.0e}.",
+            *self.integrand.describe_states(),
+        ]
