@@ -125,7 +125,7 @@ def drifting_rate(random: Generator) -> None:
 def covariance_matrix(random: Generator) -> None:
     """The means, scales and correlations of three measurements."""
     y = random.multivariate_normal([0, 1, 2], [[1, 0.5, 0.2], [0.5, 2, -0.3], [0.2, -0.3, 1]], 100)
-    root, _, _ = pm.LKJCholeskyCov("root", 3, 2, pm.HalfNormal.dist(3))
+    root, _, _ = pm.LKJCholeskyCov("root", n=3, eta=2, sd_dist=pm.HalfNormal.dist(3))
     pm.MvNormal("y", pm.Normal("mean", 0, 5, shape=3), chol=root, observed=y)
 
 

@@ -89,8 +89,8 @@ LIKELIHOODS = {
 PRIORS = {
     "Dirichlet": lambda: pm.Dirichlet("x", [[1, 2, 3], [2, 2, 5]]),
     "StickBreakingWeights": lambda: pm.StickBreakingWeights("x", 2.0, 4),
-    "LKJCholeskyCov": lambda: pm.LKJCholeskyCov("x", 3, 2, pm.HalfNormal.dist()),
-    "LKJCorr": lambda: pm.LKJCorr("x", 3, 2),
+    "LKJCholeskyCov": lambda: pm.LKJCholeskyCov("x", n=3, eta=2, sd_dist=pm.HalfNormal.dist()),
+    "LKJCorr": lambda: pm.LKJCorr("x", n=3, eta=2),
     "Wishart": lambda: pm.Wishart("x", 4, np.eye(2) + 0.3),
     "ZeroSumNormal": lambda: pm.ZeroSumNormal("x", shape=(2, 3), n_zerosum_axes=2),
     "ordered": lambda: pm.Normal("x", shape=4, transform=pm.distributions.transforms.ordered),
