@@ -36,12 +36,8 @@ def sample_by_nuts(density: Density, supports: dict[str, Support], request: Requ
         attempt = best_attempt(starts, target.kernel, starts.peaks, request)
     else:
         advice = _PEAKS_ADVICE
-        try:
-            attempt, shares = weighted_attempt(starts, request)
-            listed = ", ".join(f"{100 * share:.3g}%" for share in sorted(shares, reverse=True))
-            notes.append(f"{len(shares)} separate peaks weighted by their masses, {listed}")
-        except UnknownShares as reason:
-            attempt = _across_peaks(starts, request, str(reason))
+        attempt, how = _sample_peaks(starts, request)
+        notes += how
     require_floors_harmless(target, attempt.chains.rows)
     return Result(
         attempt.values,
@@ -52,6 +48,21 @@ def sample_by_nuts(density: Density, supports: dict[str, Support], request: Requ
         advice or _advice(attempt.health),
         peaks_weighed=len(starts.peaks) < 2 or not attempt.health.problems,
     )
+
+
+def _sample_peaks(starts: Starts, request: Request) -> tuple[Attempt, list[str]]:
+    """Draw from a posterior with several peaks, and return any note on how they were weighed."""
+    try:
+        attempt, shares = weighted_attempt(starts, request)
+    except UnknownShares as reason:
+        return _across_peaks(starts, request, str(reason)), []
+    if attempt.health.problems and len(starts.peaks) <= request.chains:
+        # Peaks that run into each other are hard to weigh, but ordinary chains cross between them.
+        crossing = best_attempt(starts, starts.target.kernel, starts.peaks, request)
+        if not crossing.health.problems:
+            return crossing, []
+    listed = ", ".join(f"{100 * share:.3g}%" for share in sorted(shares, reverse=True))
+    return attempt, [f"{len(shares)} separate peaks weighted by their masses, {listed}"]
 
 
 def _across_peaks(starts: Starts, request: Request, reason: str) -> Attempt:

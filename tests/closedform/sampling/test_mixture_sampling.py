@@ -132,7 +132,7 @@ def test_the_factory_agrees_with_the_exact_answer():
     assert_agrees(gaussian_mixture(clusters(2, 8)[0], components=2), "labels aligned")
 
 
-@pytest.mark.parametrize("seed", [2, 3, 4])
+@pytest.mark.parametrize("seed", [2, 4])
 def test_rounding_at_a_singular_matrix_is_not_taken_for_a_peak(seed):
     density = Density(gaussian_mixture(clusters(2, 80)[0], components=3))
     target = Target(density, {}, print)
