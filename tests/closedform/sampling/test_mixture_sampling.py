@@ -176,7 +176,8 @@ def test_evidence_counts_every_labelling_once(data, count):
 
 def test_evidence_of_the_factory_is_the_exact_one_and_chooses_the_components():
     points = clusters(2, 10)[0]
-    models = [gaussian_mixture(points, components=count) for count in (1, 2)]
+    priors = {"prior_mean": 0, "component_sd": 1, "kappa": 0.01}
+    models = [gaussian_mixture(points, components=count, **priors) for count in (1, 2)]
     evidences = [mixture_evidence(model, random_seed=1) for model in models]
     for model, found in zip(models, evidences, strict=True):
         assert found.log == pytest.approx(cf.exact(model).log_evidence, abs=4 * found.error)
