@@ -209,7 +209,9 @@ def _marked(
     for name, analysis in analyses.items():
         if all(result.name != name for result in results):
             judged = f" {analysis.on_claim.reason}" if analysis.on_claim else ""
-            results[-1].notes.append(f"Not marked, as another model comes closer: {name}.{judged}")
+            results[-1].notes.append(
+                f"The model `{name}` is not marked: another comes closer.{judged}"
+            )
     _add_failures(results, failures)
     return results
 

@@ -14,6 +14,7 @@ Put in your own data, priors and model. Then run this file, or `bayes-gallery ch
 CHECK = """\
 # Your answer. To have it checked, replace None by a dict that gives a SciPy distribution
 # for each variable's name, in the form {"name": scipy.stats.norm(mean, sd)}.
+# That needs the line `import scipy.stats` above it.
 claim = None
 
 if __name__ == "__main__":

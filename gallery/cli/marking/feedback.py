@@ -50,6 +50,8 @@ def mark(student: Entry, on_claim: Any, solution: Entry) -> Mark:
     if (equivalence.same or not on_claim) and (gaps := _unanswered(student, solution, equivalence)):
         differs.append("no answer")
         sentences += gaps
+        if not on_claim:
+            sentences.append("An answer goes in a variable called `claim`.")
     is_settled = equivalence.same and answer in (None, "agree")
     verdict = "disagree" if differs else "agree" if is_settled else "inconclusive"
     return Mark(verdict, differs, " ".join(sentences))

@@ -107,18 +107,31 @@ def _owner(name: str, claim: Any, models: dict[str, pm.Model]) -> pm.Model | Non
     # As `claim` goes with `model`, so `claim_b` goes with `model_b`.
     for partner in (name.replace("claims", "claim").replace("claim", "model"), "model"):
         if partner in models:
-            return models[partner]
+            return _with_data(models[partner], claim, models)
     candidates = set(models.values())
     if len(candidates) > 1 and isinstance(claim, Mapping):
         candidates = {model for model in candidates if _names_variable(claim, model)}
     return candidates.pop() if len(candidates) == 1 else None
 
 
+def _with_data(model: pm.Model, claim: Any, models: dict[str, pm.Model]) -> pm.Model:
+    """Return the one copy that ``pm.observe`` made of a model without data, or else the model."""
+    unknowns = {variable.name for variable in model.free_RVs}
+    copies = {
+        other
+        for other in models.values()
+        if other.observed_RVs
+        and {variable.name for variable in other.basic_RVs} == unknowns
+        and (not isinstance(claim, Mapping) or _names_variable(claim, other))
+    }
+    return copies.pop() if len(copies) == 1 and not model.observed_RVs else model
+
+
 def _is_claim(name: str, value: Any, models: Any) -> bool:
     """Return whether a variable holds an answer, and not, say, counts of insurance claims."""
     if not CLAIM_NAME.fullmatch(name) or _is_empty(value):
         return False
-    if name == "claim":
+    if name.lower() in ("claim", "my_claim"):
         is_model_variable = bool(getattr(value, "owner", None) and value.name)
         return not is_model_variable
     if isinstance(value, Mapping):

@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import pymc as pm
+from pytensor.graph.traversal import ancestors
 
 from gallery.cli.errors import BadInput
 from gallery.cli.running import source, syntax
 from gallery.cli.running.claims import ClaimLog
 from gallery.cli.running.counts import CountChanged, refusing_changed_counts
 from gallery.cli.running.discovery import ModelLog, call_factories
+from gallery.cli.running.fitted import FitLog
+from gallery.cli.running.keywords import refusing_ignored_keywords
 from gallery.cli.running.process import Progress
 from gallery.cli.running.surroundings import as_main, neighbours_imported
 
@@ -67,6 +70,18 @@ def run(path: Path, progress: Progress) -> Submission:
     return execution.submission()
 
 
+def _idle_data(model: pm.Model) -> list[str]:
+    """Return a note if the data depend on no unknown, as after ``a if x == 1 else b``."""
+    if model.potentials or not (model.observed_RVs and model.free_RVs):
+        return []
+    if set(model.free_RVs) & set(ancestors(model.observed_RVs)):
+        return []
+    return [
+        "The data depend on no unknown, so the posterior is just the prior. Python's `if` and "
+        "`==` do not work on a model's variables: write pm.math.switch and pm.math.eq."
+    ]
+
+
 class _GiveUp(BaseException):
     """Ends the run after an error that leaves no model to judge."""
 
@@ -79,7 +94,11 @@ class _Execution:
     ) -> None:
         self.path, self.folder, self.namespace, self.progress = path, folder, namespace, progress
         self.model_log, self.claim_log = ModelLog(), ClaimLog(namespace)
+        self.fit_log = FitLog()
+        # The error of each line that should have set `claim` or an entry, until a later line does.
+        self.failed_claims: dict[str, str] = {}
         self.trees: dict[str, ast.Module] = {}
+        self.claim_targets: dict[tuple[str, int], str] = {}
         self.unfinished: set[pm.Model] = set()
         self.outcome = Submission()
         namespace[syntax.STATEMENT_HOOK] = self._statement
@@ -90,7 +109,9 @@ class _Execution:
         with (
             self.model_log.watching(),
             self.claim_log.watching(),
+            self.fit_log.watching(),
             refusing_changed_counts(),
+            refusing_ignored_keywords(),
             suppress(_GiveUp),
         ):
             with suppress(SystemExit):
@@ -114,21 +135,42 @@ class _Execution:
                 outcome.models[f"model of claim {count}"] = model
         outcome.claims = {n: collected.by_model.get(m, {}) for n, m in outcome.models.items()}
         outcome.failures += collected.problems
+        for error in self.failed_claims.values():  # an earlier claim must not pass in its place
+            outcome.errors.remove(error)
+            outcome.failures.append(f"{error}\nThis claim could not be judged: its line failed.")
         outcome.notes += dict.fromkeys(collected.notes)
         if not (collected.by_model or collected.problems or collected.notes):
-            written = [(p, n) for p, tree in self.trees.items() for n in syntax.claim_lines(tree)]
-            if written:
-                outcome.failures.append(
-                    f"{self._place(*written[-1])}\nThis claim could not be judged: its line failed "
-                    "or never ran, or the claim was replaced by None."
+            self._account_for_no_claim()
+        for model in outcome.models.values():
+            if changed := self.fit_log.restore(model):
+                outcome.notes.append(
+                    f"The model is judged with the data that it was last fitted to: what was "
+                    f"put in {', '.join(changed)} afterwards is taken to be for a prediction."
                 )
+            outcome.notes += _idle_data(model)
         return outcome
+
+    def _account_for_no_claim(self) -> None:
+        """Say why there is no claim, if the file looks as if it makes one."""
+        written = [(p, n) for p, tree in self.trees.items() for n in syntax.claim_lines(tree)]
+        if written and not self.failed_claims:
+            self.outcome.failures.append(
+                f"{self._place(*written[-1])}\nThis claim could not be judged: its line failed "
+                "or never ran, or the claim was replaced by None."
+            )
+        self.outcome.notes += [
+            f"`{name}` is not taken for your answer. If it is one, call it `claim`."
+            for name, value in self.namespace.items()
+            if syntax.CLAIM_NAME.fullmatch(name) and isinstance(value, float)
+        ]
 
     def _run_piece(self, piece: source.Piece) -> None:
         with self._statement(piece.name, 1):
             compile(piece.code, piece.name, "exec")  # finds errors that parsing alone does not
             self.trees[piece.name] = ast.parse(piece.code)
         if piece.name in self.trees:
+            for line, target in syntax.claim_targets(self.trees[piece.name]).items():
+                self.claim_targets[piece.name, line] = target
             tree = syntax.instrument(ast.parse(piece.code), piece.name)
             exec(compile(tree, piece.name, "exec"), self.namespace)
 
@@ -136,6 +178,7 @@ class _Execution:
     def _statement(self, piece: str, line: int, inside_with: bool = False) -> Iterator[None]:
         """Run one statement, and decide whether the file goes on if it fails."""
         self.progress.at(self._place(piece, line))
+        target = self.claim_targets.get((piece, line))
         try:
             yield
         except _GiveUp:
@@ -151,6 +194,11 @@ class _Execution:
             self._record(error)
             if not self._finished_models():
                 raise _GiveUp from None
+            if target and (text := self._describe(error)) in self.outcome.errors:
+                self.failed_claims[target] = text
+        else:
+            for failed in [each for each in self.failed_claims if target in (each, "claim")]:
+                del self.failed_claims[failed]
         self.claim_log.note_top_level()
 
     def _record(self, error: BaseException) -> None:

@@ -58,13 +58,27 @@ def claim_lines(tree: ast.Module) -> list[int]:
             names = {node.arg}
         elif isinstance(node, ast.Assign):
             names = {ast.unparse(target) for target in node.targets}
+        elif isinstance(node, ast.AnnAssign):
+            names = {ast.unparse(node.target)}
         else:
             continue
-        is_dict = isinstance(node.value, ast.Dict) and bool(node.value.keys)
-        is_call = isinstance(node.value, ast.Call) and "stats." in ast.unparse(node.value.func)
+        value = node.value or node.annotation  # type: ignore[union-attr]  # a colon typed for =
+        is_dict = isinstance(value, ast.Dict) and bool(value.keys)
+        is_call = isinstance(value, ast.Call) and "stats." in ast.unparse(value.func)
         if ("claim" in names and (is_dict or is_call)) or ("claims" in names and is_dict):
             lines.append(node.lineno)
     return sorted(lines)
+
+
+def claim_targets(tree: ast.Module) -> dict[int, str]:
+    """Return the lines that set `claim` or an entry of it, each with the text of what it sets."""
+    return {
+        node.lineno: text
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Assign)
+        for text in map(ast.unparse, node.targets)
+        if re.fullmatch(r"claim(\[.*\])?", text)
+    }
 
 
 def rest_of_block(tree: ast.Module, line: int) -> list[ast.stmt]:
