@@ -31,6 +31,7 @@ from closedform.graph.reader import require_valid_shapes
 from closedform.graph.shapes import sets_length
 from closedform.graph.support import support
 from closedform.graph.symbolic import Blank
+from closedform.sampling.graphs import building_graphs
 from closedform.sampling.intended import intended_model
 from closedform.sampling.points import (
     Points,
@@ -284,6 +285,7 @@ class Density:
         return {x: logps[self.symbols[x]] for x in names}
 
     @cached_property
+    @building_graphs()
     def terms(self) -> dict[str, Variable]:
         """PyMC's log density of each informed or observed variable, and each Potential."""
         terms: dict[str, Variable] = {}

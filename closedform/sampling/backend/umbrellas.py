@@ -14,7 +14,8 @@ from numba.extending import intrinsic
 from closedform.sampling.backend.compiler import DENSITY_SIGNATURE, c_function, cache_key
 from closedform.sampling.backend.kernel import CompiledDensity
 
-# A whitening matrix with one column holds only its diagonal.
+# A whitening matrix with one column holds only its diagonal. A Gaussian is given up once it is
+# exp(40) times lower than another, since rounding would lose it. The umbrella's own comes first.
 _SOURCE = """
 def under_umbrella(size, position, gradient, logp, table_):
     table = carray(table_, 8, np.int64)
@@ -26,25 +27,30 @@ def under_umbrella(size, position, gradient, logp, table_):
     whitening = carray(pointer(table[6]), (count, rows, columns), np.float64)
     log_heights = carray(pointer(table[7]), count, np.float64)
 
-    logs, slopes, highest = np.empty(count), np.zeros((count, rows)), -np.inf
-    for k in range(count):
+    logs, scores, highest = np.empty(count), np.empty((count, rows)), -np.inf
+    for turn in range(count):
+        k = (own + turn) % count
         logs[k] = log_heights[k]
         for row in range(rows):
             first, score = 0 if columns == rows else row, 0.0
             for j in range(columns):
                 score += whitening[k, row, j] * (position[first + j] - centres[k, first + j])
+            scores[k, row] = score
             logs[k] -= score * score / 2
-            for j in range(columns):
-                slopes[k, first + j] -= score * whitening[k, row, j]
+            if logs[k] < highest - 40:
+                logs[k] = -np.inf
+                break
         highest = max(highest, logs[k])
     total = 0.0
     for k in range(count):
         total += np.exp(logs[k] - highest)
     logp[0] += logs[own] - highest - np.log(total)
     for k in range(count):
-        share = np.exp(logs[k] - highest) / total
-        for row in range(rows):
-            gradient[row] += share * (slopes[own, row] - slopes[k, row])
+        weight = np.exp(logs[k] - highest) / total - (k == own)
+        for row in range(rows if weight else 0):
+            first, score = 0 if columns == rows else row, weight * scores[k, row]
+            for j in range(columns):
+                gradient[first + j] += score * whitening[k, row, j]
     return 0 if np.isfinite(logp[0]) else 4
 """
 

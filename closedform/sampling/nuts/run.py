@@ -5,6 +5,7 @@ from scipy.special import softmax
 from closedform.sampling.density import Density
 from closedform.sampling.diagnostics import TARGET_DIVERGENT_SHARE, VERDICT_MAX_R_HAT, Diagnostics
 from closedform.sampling.discrete.supports import Support
+from closedform.sampling.graphs import building_graphs
 from closedform.sampling.nuts.attempts import Attempt, best_attempt
 from closedform.sampling.nuts.auditing import audit_target, require_floors_harmless
 from closedform.sampling.nuts.shares import UnknownShares, weighted_attempt
@@ -25,10 +26,11 @@ def sample_by_nuts(density: Density, supports: dict[str, Support], request: Requ
 
     Raises `Unsupported` if the density cannot be compiled, and `AuditFailed` if it is not PyMC's.
     """
-    symmetry = find_symmetry(density)
-    target = Target(density, supports, request.reporter.say)
-    starts = Starts(target, symmetry, request.generator)
-    audit_target(starts)
+    with building_graphs():
+        symmetry = find_symmetry(density)
+        target = Target(density, supports, request.reporter.say)
+        starts = Starts(target, symmetry, request.generator)
+        audit_target(starts)
 
     notes = [*target.notes, *(["mixture labels aligned"] if symmetry else [])]
     advice = None

@@ -19,6 +19,8 @@ from closedform.sampling.relabel.components import log_shares, mixtures
 
 # Table entries that may be summed in each gradient, which then takes a few milliseconds.
 MAX_CELLS = 500_000
+# More variables than this would not fit a line of the report, and are counted there.
+MAX_NAMED = 6
 
 
 class Target:
@@ -125,7 +127,9 @@ class Target:
         if supports:
             self.summation = Summation(density, [*tables.values()], supports, MAX_CELLS)
             plain.append(self.summation.total)
-            self.notes.append(f"{', '.join(supports)} summed out and drawn again")
+            names = [*supports]
+            named = names if len(names) <= MAX_NAMED else [f"{len(names)} discrete variables"]
+            self.notes.append(f"{', '.join(named)} summed out and drawn again")
             for label, offset in self.summation.offsets.items():
                 array = self._setting(offset).T
                 children = [

@@ -157,7 +157,7 @@ def combined(tape: Recorder, function: np.ufunc, operands: list[Any]) -> np.ndar
     """Add or multiply several arrays: the constants first, and then from small to large."""
     constant = reduce(function, (x for x in operands if not is_cells(x)), float(function.identity))
     parts = [x for x in operands if is_cells(x)]
-    if np.any(constant != function.identity):
+    if not parts or np.any(constant != function.identity):
         parts.insert(0, constant)
     out = reduce(partial(differentiable, tape, function), sorted(parts, key=np.size))
     return np.broadcast_to(out, np.broadcast_shapes(*(np.shape(x) for x in operands)))

@@ -88,18 +88,19 @@ def _pointer_to(kind: Any) -> Any:
 _floats, _integers = _pointer_to(NUMBERS), _pointer_to(types.CPointer(types.int64))
 
 
-@intrinsic
-def _call_loop(typing: Any, address: Any, cells: Any, length: Any, steps: Any, data: Any) -> Any:
+def _typed_loop(typing: Any, address: Any, cells: Any, length: Any, steps: Any, data: Any) -> Any:
     """Call the ufunc's loop that lies at an address. All four of its arguments are addresses."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        loop = types.ExternalFunctionPointer(types.void(*[types.int64] * 4), get_pointer=None)
+        loop = types.ExternalFunctionPointer(types.void(*[types.int64] * 4), get_pointer=int)
         target = builder.inttoptr(arguments[0], context.get_function_pointer_type(loop))
         builder.call(target, arguments[1:])
         return context.get_dummy_value()
 
     return types.void(*[types.int64] * 5), generate
 
+
+_call_loop: Any = intrinsic(_typed_loop)
 
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",

@@ -202,7 +202,7 @@ def _cumulate(tape: Recorder, node: Apply, inputs: list[Any]) -> np.ndarray:
 def _check(tape: Recorder, node: Apply, inputs: list[Any]) -> np.ndarray:
     """An invalid parameter gives minus infinity, as in PyMC, and any other failed check NaN."""
     tests = [truth(tape, x, y.type.dtype) for x, y in zip(inputs[1:], node.inputs[1:], strict=True)]
-    holds = combined(tape, np.multiply, tests) if any(map(is_cells, tests)) else np.all(tests)
+    holds = combined(tape, np.multiply, tests)
     is_parameter = isinstance(node.op, CheckParameterValue) and node.op.can_be_replaced_by_ninf
     failed = np.array(-np.inf if is_parameter else np.nan)
     return once_each(lambda operands: where(tape, *operands), [holds, inputs[0], failed])

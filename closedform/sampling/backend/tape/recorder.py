@@ -40,7 +40,7 @@ class Recorder(Assembler):
             varying[out] = any(is_cells(x) and varying[x].any() for x in inputs)
         # What is added to the adjoint of any other cell goes to one that nothing reads.
         adjoints = np.full(len(varying), self.allocate(()), dtype=CELL)
-        adjoints[varying] = self.zeros([np.count_nonzero(varying)])
+        adjoints[varying] = self.zeros([int(varying.sum())])
         reached = np.zeros(len(varying), dtype=bool)
         reached[result] = True
         self.add_product(adjoints[result], 1, 1)
@@ -52,7 +52,8 @@ class Recorder(Assembler):
                     reached[x] = True
                     # The branch of a switch that is not taken has an adjoint of 0, but may have a
                     # slope of NaN, as the root of a negative number does. Its share must be 0.
-                    self.add_product(adjoints[x], *pullback(number, adjoints[out]), Code.ADD_SLOPE)
+                    first, second = pullback(number, adjoints[out])
+                    self.add_product(adjoints[x], first, second, Code.ADD_SLOPE)
         return adjoints[position]
 
     def total(self, x: np.ndarray, axes: Sequence[int]) -> np.ndarray:
@@ -69,9 +70,8 @@ class Recorder(Assembler):
         *batch, rows, _, columns = np.broadcast(*factors).shape
         out = self.zeros([*batch, rows, 1, columns])
         self.add_product(out, *factors)
-        return self.record(out, factors, lambda number, slope: (slope, factors[1 - number]))[
-            ..., 0, :
-        ]
+        self.record(out, factors, lambda number, slope: (slope, factors[1 - number]))
+        return out[..., 0, :]
 
     def add_at(self, x: np.ndarray, places: np.ndarray, terms: np.ndarray) -> np.ndarray:
         """Return a copy of `x` with terms added at places that are counted row by row."""
