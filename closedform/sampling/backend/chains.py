@@ -1,5 +1,6 @@
 """Runs nutpie's NUTS on a compiled kernel."""
 
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from closedform.sampling.backend.kernel import CompiledDensity
 from closedform.sampling.points import Unsupported
 from closedform.sampling.report import Reporter
 
+# Each running chain has a working memory of its own, of up to 80 MB.
+MAX_RUNNING = 8
 _STATISTICS = ("diverging", "energy", "logp", "n_steps", "depth", "step_size", "mean_tree_accept")
 # What nutpie calls to record a draw. The model's variables are worked out later, in bulk.
 _RECORD = """
@@ -76,7 +79,13 @@ def run_chains(
     reporter: Reporter,
 ) -> Chains:
     """Run one chain from each start."""
-    samplers = []
+    samplers: deque[Any] = deque()
+    traces = []
+
+    def collect() -> None:
+        traces.append(samplers[0].wait().get_arrow_trace())
+        samplers.popleft()
+
     with reporter.progress(len(starts) * (settings.tune + draws * settings.thin)) as callback:
         try:
             # A sampler for each chain, because nutpie cannot be told which start is whose.
@@ -95,7 +104,10 @@ def run_chains(
                     return_raw_trace=True,
                 )
                 samplers.append(sampler)
-            traces = [sampler.wait().get_arrow_trace() for sampler in samplers]
+                if len(samplers) == MAX_RUNNING:
+                    collect()
+            while samplers:
+                collect()
         except BaseException as error:
             for sampler in samplers:
                 # One that has finished has nothing to cancel, and must not hide a Ctrl-C.

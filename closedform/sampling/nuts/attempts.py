@@ -1,6 +1,6 @@
 """Runs NUTS again with more care, for as long as the draws are poor and the budget allows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 
@@ -59,8 +59,12 @@ def best_attempt(
     peaks: Sequence[SeparatePeak],
     request: Request,
     budget: float = MAX_WORK,
+    suffices: Callable[[Attempt], bool] = lambda _: False,
 ) -> Attempt:
-    """Sample `density`, with the chains spread over `peaks`, and return the healthiest attempt."""
+    """Sample `density`, with the chains spread over `peaks`, and return the healthiest attempt.
+
+    `suffices` may accept an attempt that falls short of the request.
+    """
     settings = _first_settings(starts, peaks)
     attempts: list[Attempt] = []
     while True:
@@ -81,6 +85,8 @@ def best_attempt(
         apart = len(starts.peaks) > 1 and health.r_hat > APART_R_HAT and len(attempts) > 1
         if request.is_met(health) or budget < work or apart or len(attempts) == MAX_ATTEMPTS:
             break
+        if suffices(attempts[-1]):
+            return attempts[-1]
         settings = _next_settings(attempts[-1], request.shortfall(health), budget / work)
         if settings == attempts[-1].settings:
             break

@@ -10,6 +10,7 @@ one piece of each set is sampled, since by symmetry the others are the same.
 
 import itertools
 from dataclasses import dataclass, replace
+from functools import partial
 from math import factorial
 
 import numpy as np
@@ -19,7 +20,7 @@ from closedform.sampling.backend.chains import Chains
 from closedform.sampling.backend.kernel import CompiledDensity
 from closedform.sampling.backend.umbrellas import under_umbrella
 from closedform.sampling.bridge import bridge
-from closedform.sampling.diagnostics import VERDICT_MAX_R_HAT
+from closedform.sampling.diagnostics import TARGET_DIVERGENT_SHARE, VERDICT_MAX_R_HAT
 from closedform.sampling.nuts.attempts import MAX_WORK, Attempt, best_attempt
 from closedform.sampling.nuts.coordinates import Standardised
 from closedform.sampling.nuts.gaussian import Gaussian
@@ -38,6 +39,8 @@ MAX_UMBRELLAS = 64
 MIN_PIECE_DRAWS = 2000
 # A share of the posterior this small is owed less than one of 4,000 draws.
 TINY_SHARE = 2e-4
+# A piece with a smaller share gives so few draws that its chains need not be as long as the others.
+SMALL_SHARE = 0.01
 # Two estimates of one overlap may differ by this many standard errors.
 OVERLAP_ERRORS = 5
 
@@ -53,6 +56,16 @@ class _Piece:
     attempt: Attempt
     log_mass: float
     error: float
+
+    def serves(self, share: float, count: int) -> bool:
+        """Whether its share is small, and its chains worth more than that share of all draws."""
+        health = self.attempt.health
+        return (
+            share < SMALL_SHARE
+            and min(health.ess_bulk, health.ess_tail) >= share * count
+            and health.r_hat <= VERDICT_MAX_R_HAT
+            and health.divergent_share <= TARGET_DIVERGENT_SHARE
+        )
 
 
 class _Umbrellas:
@@ -136,9 +149,17 @@ def weighted_attempt(starts: Starts, request: Request) -> tuple[Attempt, np.ndar
     umbrellas = _Umbrellas(starts)
     each = replace(request, draws=max(request.draws, MIN_PIECE_DRAWS // request.chains))
     pieces: list[_Piece] = []
+
+    def suffices(density: CompiledDensity, attempt: Attempt) -> bool:
+        if not pieces or not attempt.health.r_hat <= VERDICT_MAX_R_HAT:
+            return False
+        piece = _Piece(attempt, *_log_mass(density, attempt.chains, request.generator))
+        # The pieces still to come can only lower its share.
+        return piece.serves(softmax([x.log_mass for x in [*pieces, piece]])[-1], request.count)
+
     for index, peak in enumerate(peaks):
-        density = umbrellas.piece(index)
-        attempt = best_attempt(starts, density, [peak], each, MAX_WORK / len(peaks))
+        density, budget = umbrellas.piece(index), MAX_WORK / len(peaks)
+        attempt = best_attempt(starts, density, [peak], each, budget, partial(suffices, density))
         pieces.append(_Piece(attempt, *_log_mass(density, attempt.chains, request.generator)))
         # Checked as they come, largest first, so that a hopeless case costs little.
         matters = softmax([piece.log_mass for piece in pieces])[-1] > TINY_SHARE
@@ -152,7 +173,9 @@ def weighted_attempt(starts: Starts, request: Request) -> tuple[Attempt, np.ndar
     joined = Attempt.of(chains, pieces[np.argmax(shares)].attempt.settings, starts, request)
     # Joining spreads every chain over every peak, which would hide a fault within one of them.
     within = [
-        x.attempt.health for x, share in zip(pieces, shares, strict=True) if share > TINY_SHARE
+        piece.attempt.health
+        for piece, share in zip(pieces, shares, strict=True)
+        if share > TINY_SHARE and not piece.serves(share, request.count)
     ]
     problems = [f"within one peak, {text}" for health in within for text in health.problems][:1]
     problems += _rough_shares(pieces, shares, request.count)

@@ -38,6 +38,11 @@ def test_a_distant_hundredth_of_the_mass():
     assert x.std() == pytest.approx(99.5, abs=1.5)
 
 
+def test_a_peak_too_small_to_need_long_chains():
+    x = draws_of(distant, [0.995, 0.005], [0, 1000], [1, 1], 500)
+    assert abs(np.sum(x > 500) - 20) <= 2
+
+
 def test_a_component_that_the_prior_would_never_draw():
     x = draws_of(distant, [1 - 1e-9, 1e-9], [0, 7000], [1, 1], 6400)
     odds = 1e-9 * np.exp((6400**2 - 600**2) / 2 / (1e6 + 1))

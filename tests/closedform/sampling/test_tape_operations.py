@@ -10,9 +10,11 @@ import pytest
 from pytensor.conditional.op import ifelse
 from scipy import special, stats
 
+import closedform as cf
 from closedform.sampling.backend import kernel as kernels
 from closedform.sampling.density import Density
 from closedform.sampling.nuts.target import Target
+from closedform.sampling.points import Points
 from tests.closedform.sampling.runs import built, sampled
 from tests.closedform.sampling.tapes import assert_matches_pytensor, kernel_of, never
 
@@ -150,3 +152,23 @@ def test_much_data_go_to_the_compiler_with_the_same_result(monkeypatch):
     logp, gradient = kernel(np.array([0.3]))
     assert logp == pytest.approx(stats.norm.logpdf(0.3) + stats.cauchy.logpdf(DATA, 0.3).sum())
     assert gradient[0] == pytest.approx((2 * (DATA - 0.3) / (1 + (DATA - 0.3) ** 2)).sum() - 0.3)
+
+
+def test_more_chains_than_run_at_once():
+    model = built(lambda: pm.Normal("y", pm.Normal("mu"), observed=2.0))
+    draws = cf.sample(model, draws=200, chains=11, random_seed=0)["posterior"]["mu"].values
+    assert len(np.unique(draws[:, 0])) == 11
+    assert stats.kstest(draws[:, ::2].ravel(), stats.norm(1, 0.5**0.5).cdf).pvalue > 0.001
+
+
+def test_a_stack_is_indexed_at_many_points_at_once():
+    x, picks = pt.tensor(shape=(2, 3)), pt.tensor(shape=(4, 1), dtype="int64")
+    picked = pt.vectorize(lambda row, pick: row[pick], "(n),()->()")(x, picks)
+    values, indices = DATA[:30].reshape(5, 2, 3), GROUP[:20].reshape(5, 4, 1).copy()
+    points = Points({}, {x: values, picks: indices}, 5)
+    expected = [each.T[at[:, 0]] for each, at in zip(values, indices, strict=True)]
+    np.testing.assert_array_equal(points(picked), expected)
+    indices[3, 1] = 3
+    points = Points({}, {x: values, picks: indices}, 5)
+    points(picked)
+    assert points.broken.tolist() == [False, False, False, True, False]
