@@ -17,6 +17,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import gammaln, xlogy
 
+from closedform.engine.marginals.waiting import beta_negative_binomial
 from closedform.graph.law import Law
 
 
@@ -78,14 +79,14 @@ PAIRS = [
         "Geometric",
         position=0,
         statistics=lambda y: (1, y - 1, 0),
-        predictive=lambda a, b: Law(stats.betanbinom, 1, a, b, 1),
+        predictive=lambda a, b: Law(beta_negative_binomial, 1, a, b, 1),
     ),
     Pair(
         "Beta",
         "NegativeBinomial",
         position=1,
         statistics=lambda y, n: (n, y, _log_ways(y, n - 1)),
-        predictive=lambda a, b, n: Law(stats.betanbinom, n, a, b),
+        predictive=lambda a, b, n: Law(beta_negative_binomial, n, a, b),
     ),
     Pair(
         "Gamma",

@@ -27,6 +27,7 @@ from closedform.errors import NoClosedForm, or_else
 from closedform.graph.description import Description, why_no_evidence
 from closedform.graph.evaluation import is_random
 from closedform.graph.families import POTENTIAL
+from closedform.graph.labels import require_names
 from closedform.graph.new_data import with_new_data
 from closedform.graph.reader import read, read_prediction
 from closedform.threads import one_at_a_time
@@ -150,19 +151,28 @@ class Posterior(Mapping[str, Marginal]):
             own = key.name in self and self.solved.expression(key.name) is key
             return self[key.name] if own else self._queries.function(self._checked(key))
         if key not in self._names:
-            observed = " It is observed: see predictive()." * (key in self._description.sites)
-            raise KeyError(f"{key!r} is not one of {list(self._names)}.{observed}")
+            advice = " It is observed: see predictive()." * (key in self._description.sites)
+            if not advice and set(str(key)) & set("+-*/<>=[("):
+                advice = " Write an expression with the model's variables, and without quotes."
+            raise KeyError(f"{key!r} is not one of {list(self._names)}.{advice}")
         return self._queries.marginal(key)
 
     def _checked(self, expression: Variable) -> Variable:
         """The expression, if its only random variables are this model's."""
         known = self._description.names.keys() | self._description.observed.keys()
+        observed = self._description.observed
         for variable in ancestors([expression], blockers=known):
+            if variable in observed and not self._description.parents([expression]):
+                raise KeyError(
+                    f"{observed[variable]!r} is observed, so this is already known. For a new "
+                    f"observation, use post.predictive({observed[variable]!r})."
+                )
             if variable not in known and variable.owner and is_random(variable.owner):
                 name = variable.owner.default_output().name or "a random draw"
                 raise KeyError(
                     f"the expression uses {name!r}, which is not a variable of the model that "
-                    "this posterior came from. If the model was built again, solve it again."
+                    "this posterior came from. If the model was built again or added to, or the "
+                    "posterior was unpickled, solve the model again."
                 )
         # The copy has a name for messages, and leaves the user's expression as it is.
         return expression.copy(name=expression.name or "the expression")
@@ -180,7 +190,10 @@ class Posterior(Mapping[str, Marginal]):
             )
         marginal = self[event]
         if not marginal.discrete or not np.isin(marginal.states(), (0, 1)).all():
-            raise ValueError("this is a number, not an event: compare it with one, as in p > 0.5")
+            raise ValueError(
+                "this is a number, not an event: compare it with one, as in p > 0.5. "
+                "For 'not' of a variable that is 0 or 1, write pm.math.eq(x, 0)."
+            )
         if marginal.size != 1:
             raise ValueError(
                 f"this is an array of {marginal.size} events. Join them with .all() or .any(), "
@@ -191,6 +204,7 @@ class Posterior(Mapping[str, Marginal]):
     @quietly
     def joint(self, *names: str) -> "DataArray":
         """The joint probabilities of discrete variables, with a labelled axis for each element."""
+        require_names(*names)
         if not names or len(set(names)) < len(names):
             raise ValueError("name each variable of the table once, as in post.joint('x', 'y')")
         if unknown := [name for name in names if name not in self]:
@@ -205,14 +219,19 @@ class Posterior(Mapping[str, Marginal]):
         values for some `pm.Data`, such as a regression's predictors, at which to predict; `name`
         may then also be a Deterministic.
         """
-        description = self._description
+        require_names(name)
+        if data is not None and not hasattr(data, "keys"):
+            raise TypeError("give the new data by name, as in data={'x': [5, 6]}")
+        data, description = {} if data is None else dict(data), self._description
+        require_names(*data)
         site = description.sites.get(name) or description.sites.get(f"{name}_observed")
         if data and site is None and name in description.deterministics:
             variable = with_new_data(description, description.deterministics[name], data)
             return self._queries.function(variable)
         if site is None or site.free or site.family is POTENTIAL:
             observed = [x.name for x in description.sites.values() if not x.free]
-            raise KeyError(f"{name!r} is not one of the observed variables {observed}")
+            advice = f" Its posterior is post[{name!r}]." * (name in self)
+            raise KeyError(f"{name!r} is not one of the observed variables {observed}.{advice}")
         if not data:
             return self._queries.replicate(site)
         if site.name != name:

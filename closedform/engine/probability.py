@@ -32,7 +32,7 @@ class Probability(float):
         result.error = max(float(event.standard_error().item()), event.error**2)
         if event.sample_size and result == 0:
             raise NoClosedForm(
-                f"the event has too many unknowns to integrate, and it held in none of "
+                "the event could not be integrated, and it held in none of "
                 f"{event.sample_size:,} draws",
                 f"Its probability is likely below {_RULE_OF_THREE / event.sample_size:.0e}.",
             )

@@ -9,6 +9,7 @@ from pytensor.graph.basic import Variable
 
 from closedform.engine import limits, planner
 from closedform.engine.blocks.plan import Plan
+from closedform.engine.functions.bounds import expression_bounds, prediction_bounds
 from closedform.engine.functions.events import event_marginal
 from closedform.engine.functions.pushforward import function_marginal
 from closedform.engine.marginals.base import Marginal, Rescaled
@@ -20,6 +21,7 @@ from closedform.engine.solved import Solved
 from closedform.errors import InvalidModel, NoClosedForm, or_else
 from closedform.graph.algebra import NamedValues
 from closedform.graph.description import Site
+from closedform.graph.evaluation import is_random
 from closedform.graph.forms import Form
 from closedform.graph.layout import Layout, Segment
 from closedform.graph.symbolic import NotConjugate
@@ -97,7 +99,8 @@ class Queries:
             count = self._affordable(parents, site.size) if site.drawable else FEWEST_DRAWS
             rng = np.random.default_rng(0)
             draws = simulate(self.description, site, solved.draw(count, rng, parents), count, rng)
-            return Empirical(draws, discrete=site.discrete)
+            bounds = prediction_bounds(self.description, site)
+            return Empirical(draws, discrete=site.discrete, bounds=bounds)
 
         routes = [closed, integrated] if site.drawable or site.mixture else []
         return _first_that_works(routes, drawn)
@@ -111,7 +114,7 @@ class Queries:
         wide = [
             x.reshape(len(x), -1, int(np.prod(core))) for x in marginal.tables if x.shape[1] > 1
         ]
-        alike = all(np.all(x == x[:, :1]) for x in wide)
+        alike = all(np.all(x == x[:, :1]) for x in wide) or _shares_parameters(site.variable)
         return marginal[(0,) * len(site.batch_shape)] if alike else marginal
 
     def function(self, expression: Variable) -> Marginal:
@@ -141,7 +144,8 @@ class Queries:
             rng = np.random.default_rng(0)
             values = self._stratified(names, count) or solved.draw(count, rng, names)
             draws = solved.evaluate(expression, values, count)
-            return Empirical(draws, discrete=description.is_discrete(expression))
+            bounds = expression_bounds(description, expression)
+            return Empirical(draws, discrete=description.is_discrete(expression), bounds=bounds)
 
         # A prediction is in no part, so the closed route would have to solve the model again.
         first = [rescaled, closed] if names & solved.predictions.keys() else [closed, rescaled]
@@ -185,6 +189,20 @@ class Queries:
         held = sum(site.size for part in parts for site in part.unknowns.values())
         cost = 1 + 20 * (size + held) + sum(part.draw_cost for part in parts)
         return int(np.clip(_DRAWING_WORK // cost // 1000 * 1000, FEWEST_DRAWS, MOST_DRAWS))
+
+
+def _shares_parameters(variable: Variable | None) -> bool:
+    """Whether the graph shows one set of parameters for all of a variable's scalar draws."""
+    node = None if variable is None else variable.owner
+    if node is None or getattr(node.op, "ndim_supp", None) != 0 or not node.op.signature:
+        return False
+    # A parameter that is a nameless draw is a component, such as the one that Censored wraps.
+    return all(
+        _shares_parameters(x)
+        if x.owner and is_random(x.owner) and not x.name
+        else all(x.broadcastable[: x.ndim - core])
+        for x, core in zip(node.op.dist_params(node), node.op.ndims_params, strict=True)
+    )
 
 
 def _first_that_works(

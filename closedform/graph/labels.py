@@ -28,3 +28,11 @@ def listing(labels: Iterable[str], most: int = 3) -> str:
     labels = list(labels)
     more = f" and {len(labels) - most:,} more" if len(labels) > most else ""
     return ", ".join(labels[:most]) + more
+
+
+def require_names(*names: object) -> None:
+    """Raise `TypeError` where a variable, or a list, was given in place of a name."""
+    for name in names:
+        if not isinstance(name, str):
+            example = getattr(name, "name", None) or "x"
+            raise TypeError(f"give a name in quotes, as in {example!r}, and not {name!r}")

@@ -7,11 +7,14 @@ import pytensor
 from numpy.typing import ArrayLike
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.elemwise import CAReduce
+from pytensor.tensor.random.basic import MvNormalRV
 from pytensor.tensor.random.op import RandomVariable
 
 from closedform.errors import InvalidModel, NoClosedForm
 from closedform.graph.description import Description
 from closedform.graph.evaluation import is_random
+from closedform.graph.operations import core_name, reduced_axes
 from closedform.graph.validation import check_shapes
 
 
@@ -37,6 +40,7 @@ def with_new_data(
     if used.isdisjoint(copies):
         raise ValueError(f"'{variable.name}' does not depend on the data {list(data)}")
     for node in nodes:
+        _require_same_meaning(node, description, copies, variable)
         if is_random(node):
             copies[node.default_output()] = _redrawn(node, copies, variable.name)
         elif any(x in copies for x in node.inputs):
@@ -59,6 +63,28 @@ def with_new_data(
     return copy
 
 
+def _require_same_meaning(
+    node: Apply, description: Description, changed: Mapping[Variable, Variable], variable: Variable
+) -> None:
+    """Refuse a step that links the rows of the data, so that new rows cannot stand in for old."""
+    if isinstance(node.op, CAReduce) and node.inputs[0] in changed and variable.type.ndim:
+        over_rows = -node.inputs[0].type.ndim in reduced_axes(node)
+        # PyMC's own checks, and its counts of elements, use All, Any and Prod.
+        is_summary = core_name(node.op) in ("Sum", "Max", "Min")
+        if over_rows and is_summary and not description.parents(node.inputs):
+            raise NoClosedForm(
+                f"'{variable.name}' uses a summary of all the rows of the data, such as their "
+                "mean, and that of the new rows would change what the unknowns stand for",
+                "Work the summary out with NumPy, before the model.",
+            )
+    if isinstance(node.op, MvNormalRV) and node.op.dist_params(node)[1] in changed:
+        raise NoClosedForm(
+            f"the covariance of '{variable.name}' depends on the data, so new values would be "
+            "correlated with the old observations",
+            "For a Gaussian process, add gp.conditional('new', X_new) to the model.",
+        )
+
+
 def _replacements(
     description: Description, data: Mapping[str, ArrayLike]
 ) -> dict[Variable, Variable]:
@@ -71,7 +97,7 @@ def _replacements(
             raise KeyError(f"the model has no pm.Data called {name!r}. {advice}")
         old = description.data[name]
         new = np.array(values, dtype=float, ndmin=old.type.ndim)
-        if new.ndim != old.type.ndim or not np.isfinite(new).all():
+        if new.ndim != old.type.ndim or not new.size or not np.isfinite(new).all():
             axes = f"{old.type.ndim} {'axis' if old.type.ndim == 1 else 'axes'}"
             raise ValueError(f"the new '{name}' must hold finite numbers along {axes}")
         # Whole numbers stay whole, since they may be an index; fractions are never cut.

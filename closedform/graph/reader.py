@@ -58,8 +58,13 @@ def read(model: pm.Model, *, max_labelings: int = 0) -> Description:
 def read_prediction(variable: Variable, description: Description) -> Site:
     """Describe a random variable that is not in the model, but whose parents are."""
     description.names[variable] = variable.name
-    (site,) = _sites(variable, description, 0)
-    site.parents = description.parents(site.parameters) - {site.name}
+    try:
+        (site,) = _sites(variable, description, 0)
+        site.parents = description.parents(site.parameters) - {site.name}
+    finally:
+        # Shapes are looked up by name, and the next variable of this name may have another.
+        for own in [x for x, name in description.names.items() if name == variable.name]:
+            del description.names[own]
     return site
 
 

@@ -21,6 +21,8 @@ _SCORES = np.linspace(-6, 6, 25)
 _TOLERANCE = 1e-6
 # Probabilities must sum to one within this, which lets 0.333, 0.333, 0.334 through but not counts.
 _SUM_TOLERANCE = 1e-6
+# Two values that differ by less than this share differ by rounding.
+_SAME_PLACE = 1e-12
 
 
 @np.errstate(all="ignore")
@@ -47,6 +49,8 @@ def kl_divergence(p: Any, q: Any) -> Any:
         raise ValueError("a Dirichlet can be compared only with another: pick one element, p[0]")
     if first.discrete != second.discrete:
         raise ValueError("one distribution is discrete and the other continuous")
+    for given, other_one in ((p, second), (q, first)):
+        _require_same_values(given, other_one)
     own, other = np.broadcast_arrays(*(np.arange(x.size).reshape(x.shape) for x in (first, second)))
     nats = [
         _scalar_divergence(first.take(np.array(i)), second.take(np.array(j)))
@@ -99,6 +103,24 @@ def _read(distribution: Any) -> Marginal | _Dirichlet:
     return Tabulated(np.arange(len(chances))[:, None], chances[:, None], ())
 
 
+def _require_same_values(given: Any, other: Marginal) -> None:
+    """Refuse a list that seems meant for the other's values, where those do not start at zero."""
+    if isinstance(given, list | tuple) or hasattr(given, "__array__"):
+        low, high = np.min(other.support()[0]), np.max(other.support()[1])
+        if low != 0 and high - low + 1 == np.size(given):
+            raise ValueError(
+                "a list holds the probabilities of 0, 1, 2 and so on, but the other distribution "
+                f"runs from {low:g} to {high:g}. Give it as a list too, by its pmf()."
+            )
+
+
+def _atoms_divergence(p: Marginal, q: Marginal) -> float:
+    """The terms of the values at which p has mass of its own, as a spike-and-slab has at zero."""
+    (places, masses), (other_places, other_masses) = p.atoms(), q.atoms()
+    same = np.isclose(places[:, None], other_places, rtol=_SAME_PLACE, atol=0)
+    return special.rel_entr(masses, same @ other_masses).sum()
+
+
 def _scalar_divergence(p: Marginal, q: Marginal) -> float:
     (low, high), (lowest, highest) = p.support(), q.support()
     # A numerical marginal's support may be wider than the true one, so there the mass decides.
@@ -106,9 +128,13 @@ def _scalar_divergence(p: Marginal, q: Marginal) -> float:
     if (low < lowest or high > highest) and (outside > 0 or not p.error):
         return np.inf
 
+    atoms = np.append(p.atoms()[0], q.atoms()[0])
+
     def term(x: np.ndarray) -> np.ndarray:
         own = p.logpdf(x)
-        return np.where(np.exp(own) > 0, np.exp(own) * (own - q.logpdf(x)), 0)
+        other = q.logpdf(x)
+        has_density = (np.exp(own) > 0) & ~np.isin(x, atoms)
+        return np.where(has_density, np.exp(own) * (own - other), 0)
 
     if p.discrete:
         value, error = term(p.states()).sum(), 0.0
@@ -124,4 +150,4 @@ def _scalar_divergence(p: Marginal, q: Marginal) -> float:
             "work out where p has its mass",
             "Try it the other way round.",
         )
-    return float(value)
+    return float(value + _atoms_divergence(p, q))

@@ -5,12 +5,14 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from pytensor.graph.basic import Variable
 from scipy import linalg, stats
 
 from closedform.engine.outer.weighted import Weighted
 from closedform.engine.posterior import Posterior
 from closedform.errors import ImpossibleData, NoClosedForm
 from closedform.graph.algebra import flatten
+from closedform.graph.labels import require_names
 from closedform.graph.symbolic import NotConjugate
 
 type Names = str | Iterable[str]
@@ -22,7 +24,9 @@ _ROUNDING = 1e-10
 
 def listed(names: Given) -> list[str]:
     """One name or several, as a list."""
-    return [names] if isinstance(names, str) else list(names or ())
+    several = [names] if isinstance(names, str | Variable) else list(() if names is None else names)
+    require_names(*several)
+    return several
 
 
 def joint_of(posterior: Posterior, names: list[str], given: Given) -> "JointTable | JointGaussian":
@@ -48,8 +52,9 @@ def joint_of(posterior: Posterior, names: list[str], given: Given) -> "JointTabl
         with suppress(NotConjugate):
             loadings = [x[0] for x in conditional.loadings(list(expressions.values()))]
             return JointGaussian(dict(zip(expressions, loadings, strict=True)), conditions)
+    kinds = "are neither all discrete nor jointly" if len(expressions) > 1 else "is not discrete or"
     raise NoClosedForm(
-        f"{', '.join(map(repr, expressions))} are neither all discrete nor jointly Gaussian",
+        f"{', '.join(map(repr, expressions))} {kinds} Gaussian",
         "Estimate it from cf.exact(model).draw(n).",
     )
 

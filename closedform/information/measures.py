@@ -79,6 +79,7 @@ def independent(
 def _arguments(model: Any, *groups: Any) -> tuple[Posterior, list[list[str]]]:
     if groups[-1] is None and not isinstance(model, pm.Model):
         model, groups = None, (model, *groups[:-1])
-    if not all(groups):
+    names = [listed(group) for group in groups]
+    if not all(names):
         raise TypeError("name the variables to measure")
-    return exact(model), [listed(group) for group in groups]
+    return exact(model), names

@@ -112,5 +112,7 @@ def _hidden(grid: Grid, heights: np.ndarray) -> float:
         middle, before, after = along[1:-1], along[:-2] - along[1:-1], along[2:] - along[1:-1]
         turns = (before * middle >= 0) & (after * middle >= 0)
         near = np.abs(middle) < np.maximum(np.abs(before), np.abs(after))
-        mass += np.moveaxis(grid.weights, axis, 0)[1:-1][turns & near].sum()
+        # A stretch that holds a single node is not resolved either.
+        alone = (along[:-2] * middle < 0) & (along[2:] * middle < 0)
+        mass += np.moveaxis(grid.weights, axis, 0)[1:-1][(turns & near) | alone].sum()
     return mass

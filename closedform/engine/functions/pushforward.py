@@ -9,8 +9,9 @@ import numpy as np
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from scipy import special, stats
-from scipy.interpolate import PchipInterpolator
+from scipy.interpolate import CubicHermiteSpline, CubicSpline
 
+from closedform.engine.functions.bounds import expression_bounds
 from closedform.engine.functions.grid import REACH, Grid, Joint, MarginalOf, elements_behind
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.table import by_element
@@ -47,8 +48,24 @@ class _Curve:
     variance: float
 
     @cached_property
-    def spline(self) -> PchipInterpolator:
-        return PchipInterpolator(self.values, self.scores, extrapolate=False)
+    def spline(self) -> CubicHermiteSpline:
+        return CubicHermiteSpline(self.values, self.scores, self._slopes, extrapolate=False)
+
+    @cached_property
+    def inverse(self) -> CubicHermiteSpline:
+        return CubicHermiteSpline(self.scores, self.values, 1 / self._slopes)
+
+    @cached_property
+    def _slopes(self) -> np.ndarray:
+        """A cubic spline's slopes, held within a factor of 3 of the chords on either side.
+
+        That keeps the curve and its inverse rising (Hyman, Accurate Monotonicity Preserving Cubic
+        Interpolation, 1983).
+        """
+        chords = np.pad(np.diff(self.values) / np.diff(self.scores), 1, mode="edge")
+        least, most = np.minimum(chords[1:], chords[:-1]), np.maximum(chords[1:], chords[:-1])
+        slopes = CubicSpline(self.scores, self.values)(self.scores, 1)
+        return 1 / np.minimum(np.maximum(slopes, most / 3), 3 * least)
 
     def at(self, method: str, x: np.ndarray) -> np.ndarray:
         beyond = np.where(x < self.values[0], -np.inf, np.where(x > self.values[-1], np.inf, x))
@@ -61,8 +78,10 @@ class _Curve:
 class Pushforward(Marginal):
     """The marginal of a function of a few unknowns, interpolated from a table of its CDF."""
 
-    def __init__(self, curves: list[_Curve], shape: tuple[int, ...], error: float) -> None:
-        self._curves, self.shape, self.error = curves, shape, error
+    def __init__(
+        self, curves: list[_Curve], shape: tuple[int, ...], error: float, bounds: np.ndarray
+    ) -> None:
+        self._curves, self.shape, self.error, self._bounds = curves, shape, error, bounds
 
     @override
     def at(self, method: str, x: np.ndarray, element: np.ndarray) -> np.ndarray:
@@ -77,8 +96,9 @@ class Pushforward(Marginal):
         for chosen, where in by_element(element):
             curve = self._curves[chosen]
             scores = np.clip(special.ndtri(q[where]), curve.scores[0], curve.scores[-1])
-            result[where] = PchipInterpolator(curve.scores, curve.values)(scores)
-        return result
+            result[where] = curve.inverse(scores)
+        low, high = (end[element] for end in self.ends)
+        return np.select([q == 0, q == 1, (q > 0) & (q < 1)], [low, high, result], np.nan)
 
     @property
     @override
@@ -89,12 +109,12 @@ class Pushforward(Marginal):
     @property
     @override
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
-        # A grid cannot show where a function's range ends.
-        return np.array([-np.inf]), np.array([np.inf])
+        return self._bounds[0], self._bounds[1]
 
     @override
     def take(self, elements: np.ndarray) -> "Pushforward":
-        return Pushforward([self._curves[i] for i in elements.ravel()], elements.shape, self.error)
+        curves = [self._curves[i] for i in elements.ravel()]
+        return Pushforward(curves, elements.shape, self.error, self._bounds[:, elements.ravel()])
 
 
 def function_marginal(solved: Solved, marginal_of: MarginalOf, expression: Variable) -> Marginal:
@@ -104,7 +124,9 @@ def function_marginal(solved: Solved, marginal_of: MarginalOf, expression: Varia
         raise NoClosedForm("this has too many elements to integrate each")
     joints = [Joint(solved, marginal_of, used) for used in elements_behind(solved, expression)]
     curves, errors = zip(*(_curve(x, expression, i) for i, x in enumerate(joints)), strict=True)
-    return Pushforward(list(curves), shape, max(errors))
+    return Pushforward(
+        list(curves), shape, max(errors), expression_bounds(solved.description, expression)
+    )
 
 
 def steepest_axis(joint: Joint, expression: Variable, element: int) -> int:

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, override
+from typing import Any, NoReturn, override
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -172,6 +172,8 @@ class Marginal(ABC):
 
     def interval(self, confidence: float) -> tuple[Any, Any]:
         """Return the equal-tailed interval that holds this much probability."""
+        if np.any(np.abs(np.asarray(confidence) - 0.5) > 0.5):
+            raise ValueError(f"confidence must lie between 0 and 1, as 0.89 does, not {confidence}")
         return self.ppf((1 - confidence) / 2), self.ppf((1 + confidence) / 2)
 
     def hdi(self, prob: float = 0.94) -> tuple[Any, Any]:
@@ -224,10 +226,10 @@ class Marginal(ABC):
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)
         return high
 
-    def states(self) -> np.ndarray:
+    def states(self, unlisted: float = _UNLISTED) -> np.ndarray:
         """List a discrete variable's values.
 
-        Of an endless or very long range, the list holds those with all but 1e-12 of the
+        Of an endless or very long range, the list holds those with all but `unlisted` of the
         probability; `support` gives the true ends.
         """
         if not self.discrete:
@@ -235,8 +237,8 @@ class Marginal(ABC):
         low, high = float(self.ends[0].min()), float(self.ends[1].max())
         if high - low > _MAX_STATES_LISTED:
             # A CDF resolves small values better than values near one.
-            low = float(np.min(self.ppf(0.1 * _UNLISTED)))
-            high = float(np.max(self.ppf(1 - 0.9 * _UNLISTED)))
+            low = float(np.min(self.ppf(0.1 * unlisted)))
+            high = float(np.max(self.ppf(1 - 0.9 * unlisted)))
         limits.require(high - low, limits.TABLE_ENTRIES, "this variable has {} plausible values")
         return np.arange(int(low), int(high) + 1)
 
@@ -247,8 +249,8 @@ class Marginal(ABC):
 
     def _single_mode(self) -> Any:
         if self.discrete:
-            # The unlisted states together hold less than the best listed one, so none can win.
-            states = self.states()
+            # The unlisted states together hold less than the median alone, so none can win.
+            states = self.states(max(self.pmf(self.median()) / 2, _UNLISTED))
             masses = self.pmf(states)
             best = states[masses >= masses.max() * (1 - max(_TIE, self.error))]
             if len(best) > 1:
@@ -285,6 +287,10 @@ class Marginal(ABC):
         )
         return cells.integral.sum()
 
+    def atoms(self) -> tuple[np.ndarray, np.ndarray]:
+        """List the values at which a continuous scalar has mass of its own, and those masses."""
+        return np.zeros(0), np.zeros(0)
+
     @property
     def tables(self) -> list[np.ndarray]:
         """The arrays that define the distribution, with a column for each element or one for all.
@@ -299,6 +305,14 @@ class Marginal(ABC):
 
     def __getitem__(self, index: Any) -> "Marginal":
         return self.take(np.asarray(np.arange(self.size).reshape(self.shape)[index]))
+
+    def _no_arithmetic(self, other: object) -> NoReturn:
+        raise TypeError(
+            "marginals do not know how they depend on each other. Use the model's own variables, "
+            "as in post[b - a] or post.probability(b > a)."
+        )
+
+    __lt__ = __le__ = __gt__ = __ge__ = __add__ = __sub__ = __mul__ = __truediv__ = _no_arithmetic
 
     def __repr__(self) -> str:
         if self.family is not None:
@@ -389,6 +403,14 @@ class Rescaled(Marginal):
         """Return a scalar's marginal before rescaling, if that has methods of its own."""
         element = self.original.take(self.elements.reshape(()))
         return None if isinstance(element, Rescaled) else element
+
+    @override
+    def atoms(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.slope[0] == 0:
+            return self.offset, np.ones(1)
+        element = self._original_element()
+        places, masses = super().atoms() if element is None else element.atoms()
+        return self.offset + self.slope * places, masses
 
     def _single_mode(self) -> Any:
         if self.slope[0] == 0:

@@ -1,11 +1,13 @@
 """A marginal that is known only through independent draws."""
 
+from functools import cached_property
 from typing import Any, override
 
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy import stats
 
+from closedform.engine.marginals.smoothed import Smoothed
 from closedform.engine.marginals.table import Tabulated, by_element
 from closedform.engine.notation import number
 from closedform.errors import NoMode
@@ -18,37 +20,61 @@ _DOMINANT = 0.01
 _FEWEST_VALUES = 30
 # The largest tail shapes for a mean and for a variance: 1 and 1/2, less the estimate's own noise.
 _HEAVIEST = 0.7, 0.45
+# A function of evenly spaced quantiles repeats a value once for each turn, as x**2 does twice.
+_MOST_REPEATS = 20
+# The draws are dealt into this many groups, whose differences show how much to smooth a density.
+_GROUPS = 16
 
 
 class Empirical(Tabulated):
     """The distribution of independent draws, which run along the first axis of `draws`.
 
-    Its numbers are estimates: see `standard_error`. A continuous variable's `pdf` is a Gaussian
-    kernel estimate, and its `support` is the whole line, since draws cannot show where it ends.
+    Its numbers are estimates: see `standard_error`. A continuous variable's `pdf` is the slope of
+    a smooth curve through the CDF. Draws cannot show where the `support` ends, so it is `bounds`: a
+    row of each element's lower bound, and a row of its upper one.
     """
 
-    def __init__(self, draws: np.ndarray, *, discrete: bool = False) -> None:
+    def __init__(
+        self, draws: np.ndarray, *, discrete: bool = False, bounds: np.ndarray | None = None
+    ) -> None:
         shape = draws.shape[1:]
         super().__init__(flatten(draws, shape), np.ones((len(draws), 1)), shape)
         self.discrete, self.sample_size = discrete, len(draws)
+        self.bounds = np.tile([[-np.inf], [np.inf]], self.size) if bounds is None else bounds
 
     @override
     def at(self, method: str, x: np.ndarray, element: np.ndarray) -> np.ndarray:
         if self.discrete or method != "pdf":
-            return super().at(method, x, element)
+            return np.where(self._undefined[element], np.nan, super().at(method, x, element))
         result = np.empty(len(x))
         for chosen, where in by_element(element):
-            values = self._of_element(chosen).values
-            if len(values) == 1:
-                result[where] = np.where(x[where] == values[0], np.inf, 0)
-            else:
-                result[where] = stats.gaussian_kde(self.values[:, chosen])(x[where])
-        return result
+            result[where] = self._density(chosen, x[where])
+        return np.where(self._undefined[element], np.nan, result)
+
+    def _density(self, element: int, x: np.ndarray) -> np.ndarray:
+        draws = self.values[:, element]
+        atoms = _repeated(draws)
+        rest = draws[np.isfinite(draws) & ~np.isin(draws, atoms)]
+        density = np.zeros(len(x))
+        if len(rest) > _FEWEST_VALUES:
+            groups, ranges = np.arange(len(rest)) % _GROUPS, self.bounds.T[[element]]
+            smooth = Smoothed(rest[:, None], np.ones(len(rest)), groups, (), ranges, 0)
+            density = smooth.pdf(x) * len(rest) / len(draws)
+        return np.where(np.isin(x, atoms), np.inf, density)
+
+    @override
+    def quantile(self, q: np.ndarray, element: np.ndarray) -> np.ndarray:
+        return np.where(self._undefined[element], np.nan, super().quantile(q, element))
+
+    @cached_property
+    def _undefined(self) -> np.ndarray:
+        """Mark the elements that are NaN too often to ignore, as the log of a Normal is."""
+        return np.isnan(self.values).sum(axis=0) ** 2 > len(self.values)
 
     @property
     @override
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._extremes if self.discrete else (np.array([-np.inf]), np.array([np.inf]))
+        return self.bounds[0], self.bounds[1]
 
     def _unsettled(self) -> np.ndarray:
         """Mark the moments that an average of draws cannot give, because the tail is too heavy.
@@ -80,13 +106,21 @@ class Empirical(Tabulated):
 
     def _differential_entropy(self) -> float:
         draws = self.values[:, 0]
-        # Draws from a density do not repeat, so a repeated one shows a value with mass of its own.
-        if len(np.unique(draws)) < len(draws):
+        if self._undefined[0]:
+            return np.nan
+        if len(_repeated(draws)):
             return -np.inf
-        return stats.differential_entropy(draws)
+        return stats.differential_entropy(draws[np.isfinite(draws)])
 
     @override
     def take(self, elements: np.ndarray) -> "Empirical":
-        taken = Empirical(self.values[:, elements], discrete=self.discrete)
+        bounds = self.bounds[:, elements.ravel()]
+        taken = Empirical(self.values[:, elements], discrete=self.discrete, bounds=bounds)
         taken.error = self.error
         return taken
+
+
+def _repeated(draws: np.ndarray) -> np.ndarray:
+    """Find the values that have mass of their own."""
+    values, counts = np.unique(draws, return_counts=True, equal_nan=False)
+    return values[counts > min(_MOST_REPEATS, len(draws) - 1)]

@@ -9,6 +9,8 @@ import numpy as np
 _TRIES, _ROUNDS = 21, 6
 # Among intervals whose widths differ by less than this share, the most central is taken.
 _TIE = 1e-9
+# Of the probability outside a run, this share is so far out that no shortest run reaches it.
+_UNLISTED_SHARE = 1e-4
 
 
 def shortest_interval(marginal: Any, prob: float) -> tuple[Any, Any]:
@@ -30,7 +32,7 @@ def shortest_interval(marginal: Any, prob: float) -> tuple[Any, Any]:
 
 def shortest_run(marginal: Any, prob: float) -> tuple[Any, Any]:
     """Find the shortest run of one discrete number's values; of equals, the most probable."""
-    states = marginal.states()
+    states = marginal.states(_UNLISTED_SHARE * (1 - prob))
     before = np.append(0, marginal.pmf(states).cumsum())
     stops = np.searchsorted(before, before[:-1] + prob * (1 - _TIE))
     (starts,) = np.nonzero(stops < len(before))

@@ -210,6 +210,14 @@ class Mixture(Marginal):
         return any(x.law.distribution.name == point_mass.name for x in self.components)
 
     @override
+    def atoms(self) -> tuple[np.ndarray, np.ndarray]:
+        for component in self.components:
+            if component.law.distribution.name == point_mass.name:
+                places, which = np.unique(component.moments[0].ravel(), return_inverse=True)
+                return places, np.bincount(which, component.weights.ravel())
+        return super().atoms()
+
+    @override
     def quantile(self, q: np.ndarray, element: np.ndarray) -> np.ndarray:
         if self.law is None:
             return super().quantile(q, element)

@@ -182,7 +182,7 @@ class Tabulated(Marginal):
         return np.where(no_low, -np.inf, low), np.where(no_high, np.inf, high)
 
     @override
-    def states(self) -> np.ndarray:
+    def states(self, unlisted: float = 0) -> np.ndarray:
         if not self.discrete:
             return super().states()
         if self.values.dtype.kind == "i":

@@ -36,6 +36,8 @@ _ROUNDING = 1e-13
 # Two searches have found the same value if they agree this well, relatively or absolutely.
 # Without a search, values differ only by rounding.
 _SAME_VALUE, _SAME_LISTED_VALUE = (1e-3, 1e-5), (1e-9, 0.0)
+# Within the slack of a smooth peak, this many times the distance loses far less than this height.
+_MAGNIFIED, _FALLEN = 100, 0.05
 # So many of the best points are compared, which is enough to show a tie.
 _COMPARED = 200
 # A log or logit coordinate beyond the first is near its end (3e-4), and at the second as good as
@@ -146,11 +148,26 @@ class Profile(Integrand):
             greatest |= {name: inner[name].max(axis=0) for name in cut_off}
         same = _SAME_VALUE if self.axes else _SAME_LISTED_VALUE
         tied = [name for name, own in values.items() if not np.allclose(own, own[:1], *same)]
+        if self.axes:
+            tied += self._apart(x[row[best[0]]], reported[row[best]], tied)
         reasons = dict.fromkeys(tied, _SEEMS_TIED if self.axes else TIED) | self._obstacles(
             obstacles
         )
         first = {name: own[:1] for name, own in values.items()}
         return Optimum(first, reasons, greatest)
+
+    def _apart(self, top: np.ndarray, ends: np.ndarray, tied: list[str]) -> list[str]:
+        """Name the unknowns whose best values are close for their size, but not for their width.
+
+        Climbs to one peak end so near each other that the density has barely fallen at many times
+        that distance. Beside a level top, such as that of a median between 102 and 102.1, it has.
+        """
+        names = np.array([axis.site.name for axis in self.axes])
+        steps = np.where(np.isin(names, tied), 0, ends - ends[0])
+        ahead, behind = (self.at_values(top + side * _MAGNIFIED * steps) for side in (-1, 1))
+        fallen = np.fmax(ahead, behind) < self.at_values(top[None]) - _FALLEN
+        differs = np.abs(steps[fallen]) > _SAME_LISTED_VALUE[0] * np.abs(top)
+        return names[differs.any(axis=0)].tolist()
 
     def _obstacles(self, obstacles: NamedValues) -> dict[str, str]:
         words = {FLAT: _SEEMS_TIED if self.axes else TIED, UNBOUNDED: NO_BOUND}
