@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from closedform.information.measures import entropy, independent, mutual_information
     from closedform.sampling import sample
     from closedform.selection.ranking import Evidence, evidence, rank
+    from closedform.sliders.explorer import Explorer, explore
     from closedform.verdict import Comparison, Judgement, TextTable, compare, display_posterior
 
 # Loaded on first use, because PyMC takes seconds to import.
@@ -30,6 +31,7 @@ _HOMES = {
     "Comparison": "verdict",
     "Estimates": "estimation",
     "Evidence": "selection.ranking",
+    "Explorer": "sliders.explorer",
     "Judgement": "verdict",
     "Marginal": "engine.marginals.base",
     "Posterior": "engine.posterior",
@@ -40,6 +42,7 @@ _HOMES = {
     "estimates": "estimation",
     "evidence": "selection.ranking",
     "exact": "engine.posterior",
+    "explore": "sliders.explorer",
     "independent": "information.measures",
     "information_gain": "information.gain",
     "kl_divergence": "information.divergence",
@@ -54,6 +57,7 @@ __all__ = [
     "Comparison",
     "Estimates",
     "Evidence",
+    "Explorer",
     "ImpossibleData",
     "InvalidClaim",
     "InvalidModel",
@@ -69,6 +73,7 @@ __all__ = [
     "estimates",
     "evidence",
     "exact",
+    "explore",
     "independent",
     "information_gain",
     "kl_divergence",

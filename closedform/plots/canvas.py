@@ -28,15 +28,24 @@ def plain(text: Any, longest: int = 40) -> str:
     return text.replace("$", r"\$")
 
 
-def panels(count: int) -> tuple["Figure", list["Axes"]]:
-    """A figure with room for `count` panels, or for as many as stay legible."""
+def panels(count: int, ax: Any = None) -> tuple["Figure", list["Axes"]]:
+    """A figure with room for `count` panels, or for as many as stay legible; or the user's `ax`."""
     import matplotlib.pyplot as plt
 
+    if ax is not None:
+        axes = list(np.ravel(ax))
+        if len(axes) < count:
+            raise ValueError(
+                f"There are {count} panels to draw, but ax has room for {len(axes)}. "
+                "Choose among them with names=, or give a list of axes."
+            )
+        return axes[0].figure, axes[:count]
     shown = min(count, MOST_PANELS)
     columns = 2 if shown == 4 else min(shown, 3)
     rows = -(-shown // columns)
     size = (6.4, 4.0) if shown == 1 else (3.9 * columns, 2.8 * rows + 0.7)
     figure = plt.figure(figsize=size, layout="constrained")
+    _show_only_once(figure)
     axes = [figure.add_subplot(rows, columns, i + 1) for i in range(shown)]
     for each in axes:
         each.spines[["top", "right"]].set_visible(False)
@@ -45,8 +54,24 @@ def panels(count: int) -> tuple["Figure", list["Axes"]]:
     return figure, axes
 
 
-def add_legend(figure: "Figure") -> None:
-    """One legend for all the panels, above them, where it hides nothing."""
+def _show_only_once(figure: "Figure") -> None:
+    """Keep Jupyter from showing a figure twice when it is also the value of a cell."""
+    import matplotlib.pyplot as plt
+
+    def mime_bundle(**options: Any) -> dict[str, Any]:
+        # Jupyter asks for this as it shows the value. A closed figure is not shown again after.
+        if "inline" in plt.get_backend():
+            plt.close(figure)
+        return {}
+
+    figure._repr_mimebundle_ = mime_bundle  # type: ignore[attr-defined]
+
+
+def add_legend(figure: "Figure", own_axes: Sequence["Axes"] | None = None) -> None:
+    """One legend for all the panels, above them; or in the first, if they are the user's own."""
+    if own_axes:
+        own_axes[0].legend(frameon=False, fontsize=9)
+        return
     entries = {
         label: handle
         for axes in figure.axes

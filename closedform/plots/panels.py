@@ -16,6 +16,8 @@ MOST_BARS = 12
 # A few thousand draws give a smooth enough histogram with this many bins.
 BINS = 40
 SCALED_LIKELIHOOD = "likelihood (scaled)"
+# In widths of the posterior: a curve that would dwarf it, and an axis on which it would be a line.
+_DWARFS, _TOO_FAR = 3, 25
 
 
 def draw_panel(axes: "Axes", subject: Subject) -> None:
@@ -33,8 +35,8 @@ def draw_panel(axes: "Axes", subject: Subject) -> None:
         axes.set_xlabel(canvas.plain(subject.name))
 
 
-def _window(subject: Subject) -> tuple[float, float]:
-    """The posterior's bulk, with the claim, and with the prior unless it would dwarf them."""
+def window(subject: Subject) -> tuple[float, float]:
+    """The posterior's bulk, with the claim, and the likelihood and prior unless they dwarf it."""
 
     def bulk(quantile: Any) -> np.ndarray:
         far_low, low, high, far_high = quantile(np.array([0.0005, 0.05, 0.95, 0.9995]))
@@ -48,9 +50,13 @@ def _window(subject: Subject) -> tuple[float, float]:
     ends = np.array([bulk(quantile) for quantile in quantiles] or [np.array([0, 1])])
     ends = np.append(ends, [x for x in subject.claimed_means.values() if np.isfinite(x)])
     low, high = ends.min(), ends.max()
-    if subject.prior is not None:
-        wider = np.array([low, high, *subject.prior.ppf(np.array([0.01, 0.99]))])
-        if np.ptp(wider) < 3 * (high - low):
+    width = high - low
+    others = [] if subject.likelihood is None else [subject.likelihood.bulk]
+    others += [] if subject.prior is None else [subject.prior.ppf(np.array([0.01, 0.99]))]
+    for other in filter(len, others):
+        # A curve as narrow as the posterior is shown wherever it lies, since that is a conflict.
+        wider = np.array([low, high, *other])
+        if np.ptp(other) < _DWARFS * width and np.ptp(wider) < _TOO_FAR * width:
             low, high = wider.min(), wider.max()
     padding = 0.08 * (high - low) or 0.05 * abs(low) or 0.5
     bounds = subject.exact.support() if subject.exact is not None else (-np.inf, np.inf)
@@ -96,7 +102,7 @@ def _histogram(axes: "Axes", draws: np.ndarray, edges: np.ndarray, **style: Any)
 
 
 def _density(axes: "Axes", subject: Subject) -> None:
-    low, high = _window(subject)
+    low, high = window(subject)
     low = max(low, subject.floor)
     # Midpoints, since a density may be infinite at a bound.
     grid = np.linspace(low, high, 801)[1::2]
@@ -114,35 +120,27 @@ def _density(axes: "Axes", subject: Subject) -> None:
         peaks.append(heights.max())
     elif exact is not None:
         density = exact.pdf(grid)
-        peaks.append(_peak(density))
+        peaks.append(peak_height(density))
         if subject.prior is not None:
             prior = subject.prior.pdf(grid)
             axes.plot(grid, prior, color=PRIOR, linewidth=2, label="prior")
-            peaks.append(min(_peak(prior), 3 * peaks[-1]))
-            likelihood = np.where(prior > 0, density / prior, np.nan)
-            top = np.max(likelihood, where=np.isfinite(likelihood), initial=0)
-            if top > 0 and not np.allclose(density, prior, rtol=1e-6, atol=0):
-                likelihood *= _peak(density) / top
-                axes.plot(
-                    grid,
-                    likelihood,
-                    "--",
-                    color=LIKELIHOOD,
-                    lw=1.2,
-                    label=SCALED_LIKELIHOOD,
-                    zorder=3,
-                )
+            peaks.append(min(peak_height(prior), 3 * peaks[-1]))
+        if subject.likelihood is not None:
+            heights = peak_height(density) * subject.likelihood(grid)
+            axes.plot(
+                grid, heights, "--", color=LIKELIHOOD, lw=1.2, label=SCALED_LIKELIHOOD, zorder=3
+            )
         axes.plot(grid, density, color=POSTERIOR, linewidth=2.6, label="exact posterior")
     if (claim := subject.claims.get(())) is not None and not claim.discrete:
         axes.plot(grid, claim.pdf(grid), ":", color=CLAIM, linewidth=3, label="claim", zorder=4)
-        peaks.append(min(_peak(claim.pdf(grid)), 3 * max(peaks, default=np.inf)))
+        peaks.append(min(peak_height(claim.pdf(grid)), 3 * max(peaks, default=np.inf)))
     if np.isfinite(mean := subject.claimed_means.get((), np.nan)):
         axes.axvline(mean, color=CLAIM, linestyle=":", linewidth=3, label="claimed mean")
     axes.set(xlim=(low, high), ylim=(0, 1.08 * max(peaks, default=0) or 1), ylabel="density")
     axes.locator_params(axis="x", nbins=5)
 
 
-def _peak(density: np.ndarray) -> float:
+def peak_height(density: np.ndarray) -> float:
     """The height to make room for: the highest, unless the curve runs off to infinity."""
     heights = np.sort(density[np.isfinite(density)])
     if len(heights) < 5:

@@ -1,9 +1,12 @@
 """What a panel is about."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+
+from closedform.plots.likelihood import Likelihood
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,14 @@ class Subject:
             {(): self.claimed_means[index]} if index in self.claimed_means else {},
         )
 
+    @cached_property
+    def likelihood(self) -> Likelihood | None:
+        """A continuous scalar's likelihood, if there is one to draw."""
+        if self.prior is None or self.exact is None or not self.exact.exact or not self.exact.std():
+            return None
+        likelihood = Likelihood(self.exact, self.prior)
+        return likelihood if likelihood.is_known else None
+
     def legible(self) -> "Subject":
         """A continuous scalar as it is, or its logarithm if it is a spike at zero."""
         if self.exact is not None and self.exact.exact:
@@ -73,9 +84,13 @@ class _Logarithm:
 
     def __init__(self, source: Any) -> None:
         self.source, self.discrete, self.std = source, source.discrete, source.std
+        self.error = source.error
 
     def pdf(self, x: np.ndarray) -> np.ndarray:
         return self.source.pdf(10**x) * 10**x * np.log(10)
+
+    def logpdf(self, x: np.ndarray) -> np.ndarray:
+        return self.source.logpdf(10**x) + x * np.log(10) + np.log(np.log(10))
 
     def ppf(self, probability: np.ndarray) -> np.ndarray:
         return np.log10(np.maximum(self.source.ppf(probability), _SMALLEST))

@@ -48,6 +48,10 @@ def parse(words: list[str]) -> argparse.Namespace:
         "--out", type=Path, default="figures", metavar="DIR", help="for figures (default: figures)"
     )
 
+    explore = add("explore", "explore", "save a lesson's figure with sliders as a web page")
+    explore.add_argument("name", metavar="NAME", help="a lesson, such as beta-binomial")
+    explore.add_argument("file", type=Path, metavar="FILE", help="an .html file")
+
     new = add("new", "new", "write a model and its example data to a file of your own, to edit")
     new.add_argument("name", metavar="NAME", help="a model, such as beta-binomial")
     new.add_argument("file", type=Path, metavar="FILE", help="a new .py or .ipynb file")
@@ -76,7 +80,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         print(f"bayes-gallery {version('bayes-gallery')}")
         parser.exit()
     if "command" not in options:
-        parser.error("name a command: list, run, new, check or fit")
+        parser.error("name a command: list, run, explore, new, check or fit")
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     return options

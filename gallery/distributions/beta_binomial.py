@@ -102,6 +102,14 @@ right.legend()
 plt.show()
 
 # %%
+# Move the sliders
+# ----------------
+# Ten flips. Move the heads away from the prior, and see where the posterior settles.
+
+sliders = cf.explore(beta_binomial, heads=range(11), flips=10, a=[1, 2, 10], b=[1, 2, 10])
+sliders
+
+# %%
 # Things to try
 # -------------
 # - Check your own algebra: ``cf.compare(model, claim={"p": scipy.stats.beta(2, 12)})``. Then get it

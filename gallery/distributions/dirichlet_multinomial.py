@@ -17,6 +17,7 @@ neither (Gelman et al., *Bayesian Data Analysis*). Was Bush really ahead?
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
 from scipy import stats
 
 import closedform as cf
@@ -80,6 +81,21 @@ for axis, (title, belief, colour) in zip(panels(3), stages, strict=True):
     axis.set_title(title)
 axis.legend(loc="upper right", frameon=False)
 plt.show()
+
+# %%
+# Move the sliders
+# ----------------
+# Poll more voters, who split as the full poll did, and strengthen the prior.
+
+
+def smaller_poll(voters: int, alpha: float) -> pm.Model:
+    """Build the model for about this many voters."""
+    share = voters / sum(POLL.values())
+    return dirichlet_multinomial({name: round(n * share) for name, n in POLL.items()}, alpha=alpha)
+
+
+sliders = cf.explore(smaller_poll, voters=[0, 5, 10, 20, 50, 100, 200], alpha=[1, 2, 10])
+sliders
 
 # %%
 # Things to try

@@ -18,6 +18,7 @@ sleep does the second drug give on average, and how sure can we be?
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
 
 import closedform as cf
 from closedform.figures import panels
@@ -67,6 +68,20 @@ right.set(title="The next patient", xlabel="extra sleep (hours)", ylabel="densit
 left.legend()
 right.legend(loc="upper left", fontsize="small")
 plt.show()
+
+# %%
+# Move the sliders
+# ----------------
+# Let the patients in one by one. The prior is worth ``kappa`` patients who gained nothing.
+
+
+def first_patients(patients: int, kappa: float) -> pm.Model:
+    """Build the model for this many of the patients, with a known sd."""
+    return gaussian_mean(EXTRA_SLEEP[:patients], sigma=1.5, prior_mean=0, kappa=kappa)
+
+
+sliders = cf.explore(first_patients, patients=range(11), kappa=[1, 2, 4, 10])
+sliders
 
 # %%
 # Things to try

@@ -72,6 +72,16 @@ right.legend(title="deaths in corps-years")
 plt.show()
 
 # %%
+# Move the sliders
+# ----------------
+# Change the deaths and the corps-years, under a Gamma(``shape``, 1) prior.
+
+sliders = cf.explore(
+    poisson_rate, counts=range(1, 9), exposure=[4, 6, 8, 10, 15], shape=[1, 2], rate=1
+)
+sliders
+
+# %%
 # Things to try
 # -------------
 # - A new corps has no deaths in five years. What do ML, MAP and Bayes say about its rate?

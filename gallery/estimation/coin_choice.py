@@ -17,6 +17,7 @@ then a tail. Which coin is it, and what is the chance that the next flip is a he
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
 
 import closedform as cf
 from closedform.figures import panels
@@ -74,6 +75,23 @@ axis.set_xticks(steps, list(flips))
 axis.set(title="Predicting the next flip", xlabel="latest flip", ylabel="P(next is a head)")
 axis.legend()
 plt.show()
+
+# %%
+# Move the sliders
+# ----------------
+# Change the flips, and how sure you were that the coin is the fair one.
+
+
+def three_coins(heads: int, tails: int, prior_of_fair: float) -> pm.Model:
+    """Build the model for these counts, with the other two coins equally likely."""
+    other = (1 - prior_of_fair) / 2
+    return coin_choice("H" * heads + "T" * tails, prior=[other, prior_of_fair, other])
+
+
+sliders = cf.explore(
+    three_coins, heads=range(7), tails=range(7), prior_of_fair=[0.1, 0.5, 0.9], var_names="p"
+)
+sliders
 
 # %%
 # Things to try

@@ -60,6 +60,14 @@ right.legend()
 plt.show()
 
 # %%
+# Move the sliders
+# ----------------
+# Jar 0 is A, and jar 1 is B. Some settings cannot happen, and the figure says so.
+
+sliders = cf.explore(two_jars, whites=range(11), draws=range(11))
+sliders
+
+# %%
 # Things to try
 # -------------
 # - The curves cross one half at the same share of whites. Find it from the two odds factors.

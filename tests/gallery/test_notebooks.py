@@ -24,3 +24,13 @@ def test_a_lesson_runs_as_a_notebook(tmp_path):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert "27/91" in "".join(output.get("text", "") for output in outputs)
     assert any("image/png" in output.get("data", {}) for output in outputs)
+
+
+def test_a_figure_that_ends_a_cell_appears_once(tmp_path):
+    setup = "%matplotlib inline\nimport closedform as cf\nfrom models.two_jars import two_jars\n"
+    setup += "from closedform.plots import plot_posterior\npost = cf.exact(two_jars())"
+    sources = [setup, "plot_posterior(post)", "figure = plot_posterior(post)"]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
+    for cell in notebook.cells[1:]:
+        assert sum("image/png" in output.get("data", {}) for output in cell.outputs) == 1

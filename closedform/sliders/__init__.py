@@ -1,0 +1,1 @@
+"""`cf.explore`: a figure of prior, likelihood and posterior, with sliders."""
