@@ -52,7 +52,7 @@ def test_a_mistake_at_every_setting_is_raised():
 
 @needs_browser
 def test_a_slider_moves_the_posterior_offline(page, tmp_path):
-    name = "</script><b>p"
+    name = "<!--<script>p"
     cf.explore(coin, heads=range(13), a=[1, 2, 5], name=name).save(tmp_path / "coin.html")
     page.goto((tmp_path / "coin.html").as_uri())
     heads, a = page.locator("input[type=range]").nth(0), page.locator("input[type=range]").nth(1)
