@@ -56,7 +56,7 @@ def dirichlet_multinomial(
         How often each row was seen, for a frequency table: another name for counts.
     alpha : float or array_like
         The Dirichlet prior's parameters, which count like earlier observations: one for all
-        categories, or one for each.
+        categories, or one for each in the order in which they first appear.
 
     Returns
     -------
@@ -81,4 +81,7 @@ def dirichlet_multinomial(
     checks.sized(at_fault, len(totals), "categories", least=2, most=MAX_CATEGORIES)
     alpha = checks.positive("alpha", alpha, ndim=1)
     alpha = checks.one_each("alpha", alpha, len(totals), "category", shared=True)
-    return build_model(totals.to_numpy(), list(totals.index), alpha)
+    model = build_model(totals.to_numpy(), list(totals.index), alpha)
+    if np.ptp(alpha):  # the command then shows which category each value went to
+        model.settings = {f"alpha[{name}]": a for name, a in zip(totals.index, alpha, strict=True)}
+    return model

@@ -75,7 +75,8 @@ def gaussian_process(
     """A smooth curve: f ~ GP(mean, k), y ~ Normal(f(x), noise).
 
     The kernel is k(d) = amplitude^2 exp(-d^2 / (2 length_scale^2)). Hyperparameters that are left
-    out are fixed where the evidence is highest, so the posterior leaves out their uncertainty.
+    out are fixed where the evidence is highest, with noise and amplitude kept away from zero. The
+    posterior leaves out their uncertainty.
     With no data: x = 0, 0, 1 and y = 1, 1.2, 0, with the kernel exp(-d^2 / 2), noise 0.1, mean 0.
 
     Parameters
@@ -148,7 +149,11 @@ def _most_likely(x: np.ndarray, y: np.ndarray, known: dict[str, float]) -> dict[
 
     def loss(logarithms: np.ndarray) -> tuple[float, np.ndarray]:
         evidence, gradient = process.log_marginal_likelihood(logarithms, eval_gradient=True)
-        return -evidence, -gradient
+        # A few points often have the highest evidence with no noise or no amplitude, and either
+        # makes the intervals far too narrow. Multiplying it by both avoids that (Chung et al.
+        # 2013, A nondegenerate penalized likelihood estimator, Psychometrika 78).
+        penalty = np.array([1, 0, 1]) / powers
+        return -evidence - penalty @ logarithms, -gradient - penalty
 
     starts = np.clip(powers * np.log(SEARCH_STARTS), *bounds.T)
     peaks = [minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B") for start in starts]

@@ -78,4 +78,6 @@ def multivariate_gaussian(
     matrix = np.array([[1, xy, xz], [xy, 1, yz], [xz, yz, 1]])
     if np.linalg.eigvalsh(matrix)[0] < SINGULAR:
         raise checks.InputError("correlations", "must form a positive definite matrix")
-    return build_model(values, means, matrix * np.outer(sds, sds))
+    model = build_model(values, means, matrix * np.outer(sds, sds))
+    model.auxiliary = ["xyz", "xyz_unobserved"]  # x, y and z say the same
+    return model

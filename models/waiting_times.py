@@ -62,6 +62,8 @@ def waiting_times(
     waits = checks.numbers("waits", waits, ndim=1)
     checks.require("waits", waits, waits >= 0, "must be zero or more")
     (waits,) = checks.repeated(weights, waits)
+    if rate is None and len(waits) and not waits.any():
+        raise checks.InputError("waits", "has no time to scale the default prior by: give rate")
     no_evidence = priors.taken_from_data(rate=rate)
     shape, rate = priors.gamma_parameters(shape, rate, len(waits), waits.sum(), widen=priors.WIDE)
     model = build_model(waits, shape, rate)

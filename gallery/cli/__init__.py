@@ -28,7 +28,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (BadInput, OSError) as error:
-        print(f"bayes-gallery: error: {error}", file=sys.stderr)
+        name = getattr(error, "filename", None)
+        message = f"{name}: {error.strerror}" if name and isinstance(error, OSError) else error
+        print(f"bayes-gallery: error: {message}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         print("\nbayes-gallery: interrupted", file=sys.stderr)

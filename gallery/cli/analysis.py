@@ -108,7 +108,8 @@ def _without_refusal(comparison: Any) -> Any:
     if comparison.refusal is None:
         return comparison
     reason = comparison.on_draws.reason.replace(f" ({comparison.refusal.reason})", "")
-    return replace(comparison, on_draws=cf.Judgement(comparison.on_draws.verdict, reason))
+    judgement = cf.Judgement(comparison.on_draws.verdict, reason)
+    return replace(comparison, on_draws=judgement, refusal=None)
 
 
 def _solve(model: Any) -> tuple[Any, cf.NoClosedForm | None]:

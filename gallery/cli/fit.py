@@ -29,6 +29,7 @@ def fit_command(options: argparse.Namespace) -> int:
     notes = file.notes if file else []
     if not any(each.is_data and each.name in arguments for each in options.factory.parameters):
         notes = ["No data were given, so this is the lesson's example."]
+    notes = [*notes, *_read_as_lists(options, arguments)]
 
     from gallery.cli.report.summary import examine  # imports PyMC, so only once the file is read
 
@@ -42,6 +43,8 @@ def fit_command(options: argparse.Namespace) -> int:
             model.no_evidence = _with_options(reason, options)
         result = Result(options.factory.name, options.file, notes=notes)
         analysis = examine(model, result, options)
+        if result.predictive_warning:
+            result.predictive_warning = _with_row(result.predictive_warning, analysis, arguments)
         output.show(result, options)
         calendars = [column.as_date for column in file.columns.values()] if file else []
         if hasattr(model, "time_variable") and (as_date := next(filter(None, calendars), None)):
@@ -74,13 +77,39 @@ def _typed(parameter: Parameter, text: str) -> Any:
     if parameter.types == {"str"}:
         return text
     is_names = parameter.kind == "labels"
-    if not is_names and re.fullmatch(r"[-+]?\d{1,3}(,\d{3})*,0\d\d(,\d{3})*", text):
+    if not is_names and re.search(r"(^|[,;] ?)[-+]?[1-9]\d{0,2}(,\d{3})*,0\d\d\b", text):
         raise BadInput(f"{parameter.option} {text}: a comma separates values, so leave it out")
     convert = str if is_names else _literal
     rows = [[convert(item.strip()) for item in row.split(",")] for row in text.split(";")]
     if len(rows) > 1:
         return rows
     return rows[0] if len(rows[0]) > 1 else rows[0][0]
+
+
+def _read_as_lists(options: argparse.Namespace, arguments: dict[str, Any]) -> list[str]:
+    """Return a note for each list, such as 1,200, that may have been meant as one number."""
+    return [
+        f"{each.option} {text} is read as {len(arguments[each.name])} values. "
+        f"For one number, write {text.replace(',', '')}."
+        for each in options.factory.parameters
+        if isinstance(arguments.get(each.name), list)
+        and re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3}){1,2}", text := vars(options)[each.option])
+    ]
+
+
+def _with_row(warning: str, analysis: Any, arguments: dict[str, Any]) -> str:
+    """Name an observation such as counts[9] by its row of the file, if it came from one."""
+
+    def row(element: re.Match[str]) -> str:
+        column, weights = arguments.get(element[1]), arguments.get("weights")
+        if not isinstance(column, pd.Series) or element[1] not in analysis.replicates:
+            return element[0]
+        if weights is not None:
+            column = column.repeat(np.asarray(weights, dtype=int))
+        is_unchanged = np.array_equal(column, analysis.replicates[element[1]][0])
+        return f"row {column.index[int(element[2])]}" if is_unchanged else element[0]
+
+    return re.sub(r"(\w+)\[(\d+)\]", row, warning)
 
 
 def _literal(text: str) -> int | float | str:
@@ -128,6 +157,9 @@ def _explain(
     if file and isinstance(value, pd.Series | pd.DataFrame) and len(error.index) >= value.ndim:
         column = value.name if value.ndim == 1 else value.columns[error.index[1]]
         return f"{file.cell_name(value.index[error.index[0]], column)}: {message}"
+    is_data = any(each.is_data and each.option == option for each in options.factory.parameters)
+    if is_data and not file and isinstance(value, str) and "must be a number" in error.problem:
+        message += f". For data in a file, write: {options.factory.name} FILE {option} COLUMN"
     if error.index and isinstance(value, list | str):
         return f"{message} (value {error.index[-1] + 1})"
     return message

@@ -3,6 +3,7 @@
 import argparse
 import random
 import re
+import shlex
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -23,6 +24,19 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         super().__init__(allow_abbrev=False, **settings)
         self._negative_number_matcher = re.compile(r"-\.?\d")
+
+
+class Once(argparse.Action):
+    """Stores a value, and refuses a second one, which would silently take the first one's place."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, option: Any = None) -> None:
+        """Store the value, unless another was given before."""
+        if (earlier := getattr(namespace, self.dest)) not in (None, value):
+            parser.error(
+                f"{option} is given twice. Give it once; several values or columns go together, "
+                f"as in {option} {shlex.quote(f'{earlier},{value}')}"
+            )
+        setattr(namespace, self.dest, value)
 
 
 def parse(words: list[str]) -> argparse.Namespace:
@@ -114,11 +128,13 @@ def _parse_fit(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Na
     )
     settings = parser.add_argument_group("priors and settings")
     for parameter in factory.parameters:
-        shown = "" if parameter.default in (None, "None") else f" (default: {parameter.default})"
+        # A default in capitals is the name of a table in the factory's file.
+        default = "the example's" if str(parameter.default).isupper() else parameter.default
+        shown = "" if default in (None, "None") else f" (default: {default})"
         kind: dict[str, Any] = (
             {"action": argparse.BooleanOptionalAction}
             if parameter.is_flag
-            else {"metavar": "VALUE"}
+            else {"metavar": "VALUE", "action": Once if parameter.is_data else "store"}
         )
         (data if parameter.is_data else settings).add_argument(
             parameter.option,
@@ -130,7 +146,13 @@ def _parse_fit(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Na
 
     reading_options.add_arguments(parser)
     _add_analysis(parser)
-    return parser.parse_intermixed_args(words[1:])
+    options, unknown = parser.parse_known_intermixed_args(words[1:])
+    if unknown:
+        advice = "Write a list with commas and no spaces: 1,2,3"
+        if unknown[0].startswith("--"):
+            advice = "This model takes " + ", ".join(each.option for each in factory.parameters)
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}. {advice}")
+    return options
 
 
 def _add_analysis(parser: argparse.ArgumentParser) -> None:

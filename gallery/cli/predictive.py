@@ -62,10 +62,10 @@ class Fault(NamedTuple):
 
 
 FAULTS = [
-    Fault(_root_mean_square, 1),
     Fault(_largest, 1),
     Fault(_average, 1, "lie above what the model expects"),
     Fault(_average, -1, "lie below what the model expects"),
+    Fault(_root_mean_square, 1, "vary more than the model expects"),
     Fault(_root_mean_square, -1, "vary much less than the model expects", True),
     Fault(_largest, -1, "have no values as extreme as the model expects", True),
     Fault(_flatness, 1, "are too seldom near their centre, as if they formed groups", True),

@@ -1,5 +1,6 @@
 """The mark for one of a student's models, with the words that tell the student why."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,7 +91,9 @@ def _data_differ(student: Entry, solution: Entry) -> str:
             f"The data are the solution's, but their likelihood differs{_contrast(own, expected)}."
         )
     sentence = f"The data differ{_contrast(own, expected)}."
-    if any("values]" in line for line in own + expected):  # too long to have been written out
+    if any(
+        re.search(r"\d values\b", line) for line in own + expected
+    ):  # too long to have been written out
         sentence += (
             f" You observe {values.size:,} values with the sum {values.sum():.10g}, and the "
             f"solution {wanted.size:,} with the sum {wanted.sum():.10g}."

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.distributions.distribution import PartialObservedRV
 from pytensor.compile.mode import Mode
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.elemwise import Elemwise
@@ -37,6 +38,8 @@ LABELS = {
 LONGEST, DEEPEST = 160, 10
 # An array with more values than this is shown by its shape.
 MOST_VALUES = 12
+# A number with no more digits than this was typed, and is not the result of arithmetic.
+TYPED_DIGITS = 10
 
 
 def describe(model: pm.Model) -> list[str]:
@@ -67,6 +70,8 @@ def distribution_lines(model: pm.Model, variables: list[Any]) -> list[str]:
 
 def _distribution(variable: Any, model: pm.Model) -> str:
     node = variable.owner
+    if isinstance(node.op, PartialObservedRV):  # PyMC splits data with gaps into two variables
+        return f"part of {_distribution(node.inputs[0], model)}"
     family = getattr(node.op, "_print_name", [type(node.op).__name__])[0]
     try:
         parameters = node.op.dist_params(node)
@@ -155,8 +160,10 @@ def _numbers(values: Any) -> str:
         value = array.item()
         if isinstance(value, bool):  # as 1 and 0, a mask would read as a list of positions
             return str(value)
-        # A mean of 1e9 may matter to its last digit.
-        return f"{value:.15g}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
+        # A mean of 1e9 may matter to its last digit, and so may a number that was typed.
+        in_full = 1e6 <= abs(value) < 1e15 or float(f"{value:.{TYPED_DIGITS}g}") == value
+        return f"{value:.15g}" if in_full and abs(value) < 1e15 else f"{value:.6g}"
     if array.size > MOST_VALUES:
-        return f"[{' x '.join(f'{size:,}' for size in array.shape)} values]"
+        each = f", all {_numbers(array.flat[0])}" if (array == array.flat[0]).all() else ""
+        return f"[{' x '.join(f'{size:,}' for size in array.shape)} values{each}]"
     return f"[{', '.join(map(_numbers, array))}]"

@@ -52,7 +52,7 @@ def test_false_alarms_are_rare(size, count):
         (lambda g: np.append(g.normal(25, 5, 60), -44), normal_replicates, "but -44 was seen"),
         (lambda g: g.normal(np.repeat([0, 8], 100)), normal_replicates, "formed groups"),
         (lambda g: g.binomial(22, 0.9, 60), poisson_replicates, "vary much less"),
-        (lambda g: g.poisson(np.repeat([0, 6], 40)), poisson_replicates, "lie outside"),
+        (lambda g: g.poisson(np.repeat([0, 6], 40)), poisson_replicates, "vary more"),
     ],
 )
 def test_plain_faults_are_named(make, replicate, words):
