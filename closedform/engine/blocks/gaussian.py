@@ -22,13 +22,18 @@ from closedform.engine.blocks import least_squares
 from closedform.engine.blocks.base import (
     Block,
     Context,
-    Unidentified,
     at_rows,
     blame,
     spread_out,
     varies,
 )
 from closedform.engine.blocks.conjugate import ConjugateBlock
+from closedform.engine.blocks.gaussian_prior import (
+    Equation,
+    joint_prior,
+    require_identified,
+    series_links,
+)
 from closedform.engine.blocks.gaussian_steps import update_formulas
 from closedform.engine.blocks.least_squares import Residuals, design_matrix
 from closedform.engine.blocks.wishart import WishartBlock
@@ -47,8 +52,6 @@ from closedform.graph.symbolic import NotConjugate
 
 # Residuals below this share of the numbers that were subtracted are rounding: about 50 steps of it.
 _PERFECT_FIT = 1e-14
-# Columns that are dependent to within this share leave a direction that rounding would decide.
-_COLLINEAR = 1e-11
 
 
 class _Noise(NamedTuple):
@@ -66,16 +69,6 @@ _FAMILIES = {
 }
 
 
-class _Equation(NamedTuple):
-    """One variable's prior: z[places] = offset + links @ z + root @ e."""
-
-    places: slice
-    offset: np.ndarray
-    links: np.ndarray | None
-    root: np.ndarray
-    scale: np.ndarray
-
-
 class GaussianBlock(Block):
     """Normal and Flat variables that enter the means of Normal variables linearly."""
 
@@ -89,7 +82,7 @@ class GaussianBlock(Block):
         limits.require(self.size, limits.GAUSSIANS, "the Gaussian block has {} unknowns")
         self.cost = 8 * self.size**2 + self.size**3 // 20
         self._flat = np.zeros(self.size, dtype=bool)
-        self._equations: list[_Equation] = []
+        self._equations: list[Equation] = []
         self._residuals: list[Residuals] = []
         self._constant: np.ndarray = np.zeros(1)
         # By the place of g: the number of observations, and the squares that z cannot reduce.
@@ -168,7 +161,7 @@ class GaussianBlock(Block):
         if noise.steps or mean.coefficient.any():
             links = design_matrix(mean, site.shape).reshape(-1, size, self.size)
             if noise.steps:
-                links = links + _series_links(self._lags(site), site.shape, places, self.size)
+                links = links + series_links(self._lags(site), site.shape, places, self.size)
         if noise.matrix:
             side = site.shape[-1]
             root = flatten(algebra.square_root(spread), (*site.shape, side))
@@ -177,7 +170,7 @@ class GaussianBlock(Block):
             root = flatten(spread, site.shape)[..., None, None]
             self._valid = self._valid & (total(spread <= 0) == 0)
         offset, scale = flatten(mean.offset, site.shape), flatten(scale, site.shape)
-        self._equations.append(_Equation(places, offset, links, root, scale))
+        self._equations.append(Equation(places, offset, links, root, scale))
 
     @override
     def add_likelihood(self, site: Site, power: float) -> None:
@@ -228,33 +221,14 @@ class GaussianBlock(Block):
     def _linked_scales(self) -> NotConjugate:
         return NotConjugate(self._scale_names, "does not scale the prior and the noise alike")
 
-    def _assemble_prior(self) -> np.ndarray | None:
-        """Set the prior's mean, root and scales; return the links between unknowns, if any."""
-        size = self.size
-        points = max(
-            (len(x) for own in self._equations for x in own[1:] if x is not None), default=1
-        )
-        both = np.zeros((points, size, size + 1))
-        both[:, self._flat, np.flatnonzero(self._flat)] = 1
-        self._scale = np.full((points, size), self.known)
-        linked = any(own.links is not None for own in self._equations)
-        links = np.zeros((points, size, size)) if linked else None
-        for own in self._equations:
-            cells = np.arange(own.places.start, own.places.stop).reshape(own.root.shape[1:3])
-            both[:, cells[:, :, None], cells[:, None, :]] = own.root
-            both[:, own.places, -1], self._scale[:, own.places] = own.offset, own.scale
-            if links is not None and own.links is not None:
-                links[:, own.places] = own.links
-        if links is not None:
-            both = algebra.solve_lower(np.eye(size) - links, both)
-        self._prior_root, self._prior_mean = both[..., :-1], both[..., -1]
-        return links
-
     @override
     def solve(self) -> np.ndarray:
         if not self.size and not self._residuals:
             return self._constant
-        size, slots, links = self.size, self.known + 1, self._assemble_prior()
+        size, slots = self.size, self.known + 1
+        self._prior_mean, self._prior_root, self._scale, links = joint_prior(
+            self._equations, self._flat, self.known
+        )
         empty = Residuals(np.zeros((1, 1, size)), np.zeros((1, 1)), np.full((1, 1), self.known))
         design, target, row_scale = (
             join([getattr(rows, field) for rows in [*self._residuals, empty]], 1)
@@ -264,7 +238,7 @@ class GaussianBlock(Block):
             self._settle_scales(design, row_scale, links)
         # The same rows in terms of e, and below them a row for each e with a standard Normal prior.
         design_e = design @ self._prior_root
-        self._require_identified(design_e)
+        require_identified(design_e, self._flat, np.isfinite(self._constant), self.layout)
         target_e = target - (design @ self._prior_mean[..., None])[..., 0]
         prior = np.eye(size, size + 1)[None] * ~self._flat[:, None]
         stacked = join([join([design_e, target_e[..., None]], -1), prior], 1)
@@ -302,25 +276,6 @@ class GaussianBlock(Block):
         self._scale = np.where(self._flat, gather(scale, used.argmax(axis=1)), self._scale)
         if np.any(used & (scale[..., None] != self._scale[:, None])):
             raise self._linked_scales()
-
-    def _require_identified(self, design: np.ndarray) -> None:
-        if not self._flat.any():
-            return
-        columns = design[..., self._flat]
-        # A point whose sd has overflowed says nothing about the design.
-        sound = np.isfinite(self._constant) & np.isfinite(columns).all(axis=(1, 2))
-        columns = np.broadcast_to(columns, (len(sound), *columns.shape[1:]))[sound]
-        # Scaled, so that the rank does not depend on the predictors' units.
-        columns = columns / np.maximum(np.abs(columns).max(axis=1, keepdims=True), 1e-300)
-        if len(columns) and np.any(
-            np.linalg.matrix_rank(columns, rtol=_COLLINEAR) < self._flat.sum()
-        ):
-            name = self.layout.segments[self.layout.segment_at(self._flat.argmax())].name
-            raise Unidentified(
-                f"'{name}' has a flat prior and the data do not determine every flat direction, "
-                "so the posterior is improper",
-                "Give it a proper prior.",
-            )
 
     @cached_property
     def _root(self) -> np.ndarray:
@@ -442,14 +397,3 @@ class GaussianBlock(Block):
             f"Averaged over {scales}, a Normal becomes a Student t:" if scales else "So:",
             *results(self.sites, marginals),
         ]
-
-
-def _series_links(lags: np.ndarray, shape: tuple[int, ...], places: slice, size: int) -> np.ndarray:
-    """Write the weights of a series' earlier values as rows of a matrix that multiplies z."""
-    lags = np.broadcast_to(lags, (len(lags), *shape, lags.shape[-1]))
-    lags = lags.reshape(len(lags), -1, lags.shape[-1])
-    links = np.zeros((*lags.shape[:2], size))
-    for lag in range(lags.shape[-1]):
-        later = np.flatnonzero(np.arange(lags.shape[1]) % shape[-1] > lag)
-        links[:, later, places.start + later - lag - 1] = lags[:, later, lag]
-    return links
