@@ -261,6 +261,11 @@ class Posterior(Mapping[str, Marginal]):
         if missing := [name for name in self.variables if name not in values]:
             raise KeyError(f"there is no value for {missing}")
         sites = self._description.sites
+        for site in (sites[name] for name in self.variables):
+            if np.size(values[site.name]) != site.size:
+                raise ValueError(f"the value of '{site.name}' must have the shape {site.shape}")
+            if site.discrete and np.any(np.mod(values[site.name], 1)):
+                return -np.inf
         point = {name: np.reshape(values[name], (1, *sites[name].shape)) for name in self.variables}
         return float(self.solved.log_density(point)[0])
 

@@ -7,9 +7,9 @@ import pytensor
 from numpy.typing import ArrayLike
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import ancestors, toposort
-from pytensor.tensor.elemwise import CAReduce
 from pytensor.tensor.random.basic import MvNormalRV
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.subtensor import Subtensor
 
 from closedform.errors import InvalidModel, NoClosedForm
 from closedform.graph.description import Description
@@ -35,6 +35,13 @@ def with_new_data(
             raise NoClosedForm(
                 f"the unknown '{description.names[parent]}' itself depends on the data "
                 f"'{changed[0]}', so its posterior says nothing about new ones",
+                "Add the new cases to the model as variables that are not observed.",
+            )
+    for parent in (used & description.observed.keys()) - {variable}:
+        if not copies.keys().isdisjoint(ancestors([parent])):
+            raise NoClosedForm(
+                f"'{variable.name}' uses the old observations of '{parent.name}', which would "
+                "change with the new data too",
                 "Add the new cases to the model as variables that are not observed.",
             )
     if used.isdisjoint(copies):
@@ -67,22 +74,28 @@ def _require_same_meaning(
     node: Apply, description: Description, changed: Mapping[Variable, Variable], variable: Variable
 ) -> None:
     """Refuse a step that links the rows of the data, so that new rows cannot stand in for old."""
-    if isinstance(node.op, CAReduce) and node.inputs[0] in changed and variable.type.ndim:
-        over_rows = -node.inputs[0].type.ndim in reduced_axes(node)
-        # PyMC's own checks, and its counts of elements, use All, Any and Prod.
-        is_summary = core_name(node.op) in ("Sum", "Max", "Min")
-        if over_rows and is_summary and not description.parents(node.inputs):
-            raise NoClosedForm(
-                f"'{variable.name}' uses a summary of all the rows of the data, such as their "
-                "mean, and that of the new rows would change what the unknowns stand for",
-                "Work the summary out with NumPy, before the model.",
-            )
+    is_changed = bool(node.inputs) and node.inputs[0] in changed and variable.type.ndim > 0
+    if is_changed and _is_summary(node) and not description.parents(node.inputs):
+        raise NoClosedForm(
+            f"'{variable.name}' uses a summary of all the rows of the data, such as their mean or "
+            "the first, and that of the new rows would change what the unknowns stand for",
+            "Work the summary out with NumPy, before the model.",
+        )
     if isinstance(node.op, MvNormalRV) and node.op.dist_params(node)[1] in changed:
         raise NoClosedForm(
             f"the covariance of '{variable.name}' depends on the data, so new values would be "
             "correlated with the old observations",
             "For a Gaussian process, add gp.conditional('new', X_new) to the model.",
         )
+
+
+def _is_summary(node: Apply) -> bool:
+    """Whether the step turns the rows of its input into one, as `x.mean()` and `x[0]` do."""
+    rows = node.inputs[0]
+    if isinstance(node.op, Subtensor):
+        return rows.owner is None and node.outputs[0].type.ndim == 0
+    # PyMC's own checks, and its counts of elements, use All, Any and Prod.
+    return core_name(node.op) in ("Sum", "Max", "Min") and -rows.type.ndim in reduced_axes(node)
 
 
 def _replacements(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import integrate, special, stats
 
 from closedform.engine.marginals.base import Marginal
@@ -34,7 +35,8 @@ def kl_divergence(p: Any, q: Any) -> Any:
     ----------
     p, q
         Marginals such as `post["p"]`, SciPy distributions such as `stats.beta(2, 3)`, or lists of
-        the probabilities of 0, 1, 2 and so on. Two Dirichlet distributions give one number. Any
+        the probabilities of 0, 1, 2 and so on. Labelled tables, such as `post.joint("x", "y")`,
+        are matched by their labels. Two Dirichlet distributions give one number. Any
         other arrays give a number for each element, from the elements' own marginals.
 
     Examples
@@ -42,6 +44,7 @@ def kl_divergence(p: Any, q: Any) -> Any:
     >>> cf.kl_divergence([0.5, 0.5], [0.25, 0.75])
     0.2075187496394219
     """
+    p, q = _lined_up(p, q)
     first, second = _read(p), _read(q)
     if isinstance(first, _Dirichlet) and isinstance(second, _Dirichlet):
         return first.divergence(second) / BIT
@@ -75,6 +78,24 @@ class _Dirichlet:
         return float(constants.sum() + terms.sum())
 
 
+def _lined_up(p: Any, q: Any) -> tuple[Any, Any]:
+    """Turn labelled tables into Series, and two of them into lists in one order."""
+    p, q = (_as_series(x) for x in (p, q))
+    if isinstance(p, pd.Series) and isinstance(q, pd.Series):
+        if p.index.nlevels > 1 or q.index.nlevels > 1:
+            if set(p.index.names) != set(q.index.names):
+                raise ValueError(f"one table is of {p.index.names}, the other of {q.index.names}")
+            q = q if p.index.names == q.index.names else q.reorder_levels(p.index.names)
+        p, q = (x.to_numpy() for x in p.align(q, fill_value=0))
+    return p, q
+
+
+def _as_series(table: Any) -> Any:
+    if isinstance(table, pd.DataFrame):
+        return table.stack()
+    return table.to_series() if hasattr(table, "to_series") else table
+
+
 def _read(distribution: Any) -> Marginal | _Dirichlet:
     if isinstance(distribution, Marginal):
         if not distribution.exact:
@@ -100,12 +121,15 @@ def _read(distribution: Any) -> Marginal | _Dirichlet:
     chances = np.ravel(distribution).astype(float)
     if not (np.all(chances >= 0) and abs(chances.sum() - 1) < _SUM_TOLERANCE):
         raise ValueError(f"probabilities must sum to 1 and not be negative, unlike {distribution}")
-    return Tabulated(np.arange(len(chances))[:, None], chances[:, None], ())
+    values = np.arange(len(chances))
+    if isinstance(distribution, pd.Series) and pd.api.types.is_numeric_dtype(distribution.index):
+        values = distribution.index.to_numpy()
+    return Tabulated(values[:, None], chances[:, None], ())
 
 
 def _require_same_values(given: Any, other: Marginal) -> None:
     """Refuse a list that seems meant for the other's values, where those do not start at zero."""
-    if isinstance(given, list | tuple) or hasattr(given, "__array__"):
+    if isinstance(given, list | tuple | np.ndarray):
         low, high = np.min(other.support()[0]), np.max(other.support()[1])
         if low != 0 and high - low + 1 == np.size(given):
             raise ValueError(

@@ -127,7 +127,9 @@ class States:
     def _range(self, site: Site) -> tuple[list[int], list[int]]:
         """The least and the greatest value that is listed for each element."""
         if site.family.value_ndim:
-            raise NoClosedForm(f"'{site.name}' is an unknown {site.family.name} with children")
+            raise NoClosedForm(
+                f"the values of the {site.family.name} '{site.name}' cannot be listed"
+            )
         if site.family.has_probability_rows:
             count = self.description.shape(site.parameters[0])[-1]
             return [0] * site.size, [count - 1] * site.size

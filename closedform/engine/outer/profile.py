@@ -164,10 +164,14 @@ class Profile(Integrand):
         """
         names = np.array([axis.site.name for axis in self.axes])
         steps = np.where(np.isin(names, tied), 0, ends - ends[0])
-        ahead, behind = (self.at_values(top + side * _MAGNIFIED * steps) for side in (-1, 1))
-        fallen = np.fmax(ahead, behind) < self.at_values(top[None]) - _FALLEN
-        differs = np.abs(steps[fallen]) > _SAME_LISTED_VALUE[0] * np.abs(top)
-        return names[differs.any(axis=0)].tolist()
+
+        def falls(moves: np.ndarray) -> np.ndarray:
+            ahead, behind = (self.at_values(top + side * _MAGNIFIED * moves) for side in (-1, 1))
+            return np.fmax(ahead, behind) < self.at_values(top[None]) - _FALLEN
+
+        steps = steps[falls(steps)]
+        own = (name for name in dict.fromkeys(names.tolist()) if len(steps))
+        return [name for name in own if falls(steps * (names == name)).any()]
 
     def _obstacles(self, obstacles: NamedValues) -> dict[str, str]:
         words = {FLAT: _SEEMS_TIED if self.axes else TIED, UNBOUNDED: NO_BOUND}

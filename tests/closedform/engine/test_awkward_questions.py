@@ -31,12 +31,34 @@ def test_each_prediction_has_the_length_of_its_own_data():
         assert found.tolist() == approx([slope * value for value in new])
 
 
-def test_new_data_are_not_centred_on_their_own_mean():
+@pytest.mark.parametrize("centre", [pt.mean, pt.min, lambda x: x[0]])
+def test_new_data_are_not_centred_on_themselves(centre):
     with pm.Model():
         x = pm.Data("x", X)
-        pm.Normal("y", pm.Normal("a") + pm.Normal("b") * (x - x.mean()), 1, observed=Y)
+        pm.Normal("y", pm.Normal("a") + pm.Normal("b") * (x - centre(x)), 1, observed=Y)
         with pytest.raises(cf.NoClosedForm, match="summary of all the rows"):
             cf.exact().predictive("y", data={"x": [5, 6]})
+
+
+def test_old_observations_do_not_stand_in_for_new_ones():
+    with pm.Model():
+        x, b = pm.Data("x", X), pm.Normal("b")
+        pm.Normal("y", pm.Normal("mediator", b * x, 1, observed=Y) + x, 1, observed=Y)
+        with pytest.raises(cf.NoClosedForm, match="old observations of 'mediator'"):
+            cf.exact().predictive("y", data={"x": X + 1})
+
+
+def test_tables_are_matched_by_their_labels():
+    with pm.Model():
+        n, coin = pm.Binomial("n", 2, 0.3), pm.Bernoulli("coin", 0.2)
+        pm.Binomial("y", n, 0.5, observed=2)
+        post = cf.exact()
+    # The data leave only n = 2, whose prior was 0.09, and say nothing of the coin.
+    bits, prior = -np.log2(0.09), post.prior()
+    assert cf.kl_divergence(post.joint("n", "coin"), prior.joint("coin", "n")) == approx(bits)
+    assert cf.kl_divergence(post.joint("n"), prior["n"]) == approx(bits)
+    assert cf.kl_divergence(pd.Series({"a": 0.2, "b": 0.8}), pd.Series({"b": 0.8, "a": 0.2})) == 0
+    assert post.logpdf({"n": 2, coin.name: 0.5}) == -np.inf
 
 
 def test_a_gaussian_process_does_not_predict_its_prior():
@@ -103,9 +125,12 @@ def test_a_spike_counts_in_a_divergence():
 def test_a_level_top_gives_no_estimate_wherever_it_lies(offset):
     with pm.Model():
         middle = pm.Normal("middle", offset, 10)
-        pm.Laplace("y", middle, 1, observed=offset + np.array([1, 2, 2.1, 7]))
+        pm.Laplace(
+            "y", middle, pm.HalfNormal("scale", 5), observed=offset + np.array([1, 2, 2.1, 7])
+        )
         found = cf.estimates()
     assert found.ml["middle"] is None
+    assert found.ml["scale"] == approx(6.1 / 4, rel=1e-4)
     assert found.map["middle"] == approx(offset + 2, abs=1e-3)
 
 
