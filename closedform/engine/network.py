@@ -1,21 +1,23 @@
 """A part whose unknowns are all discrete."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 from pytensor.graph.basic import Variable
 
 from closedform.engine import limits
 from closedform.engine.discrete import elimination
+from closedform.engine.discrete.ancestry import ENTRIES_PER_STEP, Ancestry
 from closedform.engine.discrete.elimination import Elimination, Factor, Scope
 from closedform.engine.discrete.factor_graph import FactorGraph, by_scope, tabulated
 from closedform.engine.discrete.scopes import Grid
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.mixture import Mixture
 from closedform.engine.marginals.prediction import categorical, predict, probabilities
-from closedform.engine.marginals.table import Tabulated
+from closedform.engine.marginals.table import Consecutive, Tabulated
 from closedform.engine.solution import Solution, impossible, undefined
-from closedform.errors import NoClosedForm
+from closedform.errors import NoClosedForm, or_else
 from closedform.graph.algebra import NamedValues
 from closedform.graph.description import Description, Site
 from closedform.graph.evaluation import Evaluator
@@ -33,14 +35,14 @@ class Network(Solution):
         self, description: Description, sites: list[Site], also: Iterable[Variable] = ()
     ) -> None:
         super().__init__(description, sites)
-        graph = tabulated(description, sites, list(self.unknowns.values()), self._ordered, also)
-        self.graph = graph
-        self.factors = {
-            x: self._factors(x, grid, graph.names[x]) for x, grid in graph.grids.items()
-        }
+        unknowns = list(self.unknowns.values())
+        self.graph = graph = tabulated(description, sites, unknowns, self._ordered, also, True)
+        self.factors = {site: [factor] for site, factor in graph.looked_up.items()}
+        for site, grid in graph.grids.items():
+            self.factors[site] = self._factors(site, grid, graph.names[site])
         self._settle_undefined()
-        self.solved = self.eliminate(self._all_factors)
-        self.log_evidence = float(self.solved.rest)
+        self.ancestry = self._ancestry()
+        self.log_evidence = self.ancestry.solve() if self.ancestry else float(self.solved.rest)
         if self.log_evidence == -np.inf:
             raise impossible(sites, self.states)
         self.check_cut_off(self.states.list_ends)
@@ -49,11 +51,29 @@ class Network(Solution):
         """Settle the order of elimination, which refuses a graph whose tables are too large."""
         self.states = graph.states
         self.scopes = [scope for grid in graph.grids.values() for scope in grid.scopes]
-        self.sequence = self._order(())
+        self.scopes += [scope for scope, _ in graph.looked_up.values()]
+        self.sequence, self.entries = self._order(())
         return graph
 
-    def _order(self, keep: Scope) -> list[int]:
-        return elimination.order(self.scopes, self.states.sizes, keep, self.states.additions)[0]
+    def _order(self, keep: Scope) -> tuple[list[int], int]:
+        return elimination.order(self.scopes, self.states.sizes, keep, self.states.additions)
+
+    def _ancestry(self) -> Ancestry | None:
+        """Set the barren variables apart, if that makes the marginals cheaper."""
+        if self.entries < ENTRIES_PER_STEP * len(self.sequence) or self.states.additions:
+            return None
+        conditionals = {x: factor for x, factor in self.graph.looked_up.items() if x.free}
+        others = [x for site, own in self.factors.items() if site not in conditionals for x in own]
+        with or_else():
+            ancestry = Ancestry(list(conditionals.values()), others, self.states.sizes)
+            if ancestry.barren and ancestry.cost < self.entries:
+                return ancestry
+        return None
+
+    @cached_property
+    def solved(self) -> Elimination:
+        """The elimination of all the variables."""
+        return self.eliminate(self._all_factors)
 
     def _factors(self, site: Site, grid: Grid, names: frozenset[str]) -> list[Factor]:
         """The site's log density, as a table for each scope; NaN where it is undefined."""
@@ -74,16 +94,14 @@ class Network(Solution):
 
     def _settle_undefined(self) -> None:
         """A table may be undefined, say by an index out of range, only where it is not reached."""
-        if np.concatenate([x.ravel() for _, x in self._all_factors] + [[0]]).max() < np.inf:
-            return
         holes = [
             (site, scope, hole)
-            for site, factors in self.factors.items()
-            for scope, table in factors
+            for site in self.graph.grids
+            for scope, table in self.factors[site]
             if (hole := ~(table < np.inf)).any()
         ]
-        for site, factors in self.factors.items():
-            self.factors[site] = [(scope, np.where(x < np.inf, x, 0)) for scope, x in factors]
+        for site in {site for site, _, _ in holes}:
+            self.factors[site] = [(x, np.where(y < np.inf, y, 0)) for x, y in self.factors[site]]
         for site, scope, hole in holes:
             if self.eliminate([*self._all_factors, (scope, np.log(1.0 * hole))]).rest > -np.inf:
                 raise undefined(site.name)
@@ -95,17 +113,19 @@ class Network(Solution):
         keep: Scope = (),
     ) -> Elimination:
         """Eliminate all but `keep`, with these tables over the network's own scopes."""
-        sequence = self._order(keep) if keep else self.sequence
+        sequence = self._order(keep)[0] if keep else self.sequence
         return Elimination(
             factors, self.states.sizes, sequence, keep, combine, self.states.additions
         )
 
     def joint(self, scope: Scope) -> np.ndarray:
         """The joint probabilities of these elements, with an axis for each."""
+        if self.ancestry and len(scope) == 1:
+            return self.ancestry.marginal(*scope)
         found = self.solved.joint(scope)
         if found is not None:
             return found
-        return np.exp(self.eliminate(self._all_factors, keep=scope).rest - self.log_evidence)
+        return np.exp(self.eliminate(self._all_factors, keep=scope).rest - self.solved.rest)
 
     def marginal(self, name: str) -> Marginal:
         """The table of each element of one of the unknowns."""
@@ -113,7 +133,7 @@ class Network(Solution):
         weights = np.zeros(values.shape)
         for column, variable in enumerate(self.states.ids(name)):
             weights[: self.states.sizes[variable], column] = self.joint((variable,))
-        return Tabulated(values, weights, self.unknowns[name].shape)
+        return Consecutive(values, weights, self.unknowns[name].shape)
 
     def _listing(
         self, expressions: list[tuple[Variable, int]], shape: tuple[int, ...], size: int

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.cluster.hierarchy import DisjointSet
 
 from closedform.engine import limits
 from closedform.engine.blocks.base import Block
@@ -36,13 +35,13 @@ _WORTHWHILE = 10
 def split(sites: Iterable[Site]) -> list[list[Site]]:
     """Divide the sites into groups that share no unknown, each in the sites' own order."""
     sites = list(sites)
-    numbers = {site.name: number for number, site in enumerate(sites)}
-    edges = [(numbers[site.name], numbers[parent]) for site in sites for parent in site.parents]
-    children, parents = np.array(edges, dtype=int).reshape(-1, 2).T
-    graph = coo_array((np.ones(len(edges)), (children, parents)), shape=(len(sites),) * 2)
-    parts: dict[int, list[Site]] = {}
-    for site, label in zip(sites, connected_components(graph, directed=False)[1], strict=True):
-        parts.setdefault(label, []).append(site)
+    groups = DisjointSet(site.name for site in sites)
+    for site in sites:
+        for parent in site.parents:
+            groups.merge(site.name, parent)
+    parts: dict[str, list[Site]] = {}
+    for site in sites:
+        parts.setdefault(groups[site.name], []).append(site)
     return list(parts.values())
 
 

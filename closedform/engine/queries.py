@@ -61,7 +61,7 @@ class Queries:
 
     def _with_open_tail(self, marginal: Marginal, names: frozenset[str]) -> Marginal:
         """Tell a table that it was cut off, if one of these unknowns is an unbounded count."""
-        if type(marginal) is not Tabulated:
+        if not isinstance(marginal, Tabulated) or not marginal.exact:
             return marginal
         cut_off = self.solved.together(names).cut_off
         return marginal if names.isdisjoint(cut_off) else marginal.with_open_tail()

@@ -99,6 +99,8 @@ class Solved:
 
     def together(self, names: frozenset[str]) -> Solution:
         """One solution that holds all these unknowns, solving again if none does."""
+        if len(names) == 1 and min(names) in self.home:
+            return self.home[min(names)]
         wanted = {name for name in names if name in self.predictions}
         parts = self.parts_behind(names)
         if len(parts) == 1 and not wanted:

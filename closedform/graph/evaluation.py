@@ -1,6 +1,7 @@
 """The library's one interpreter of PyTensor graphs: NumPy, many points at once, no compiling."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -257,7 +258,12 @@ def _leaf(variable: Variable) -> Any:
 
 def is_random(node: Apply) -> bool:
     """Whether the node draws from a distribution."""
-    return isinstance(node.op, RandomVariable | SymbolicRandomVariable)
+    return _draws(type(node.op))
+
+
+@cache
+def _draws(kind: type) -> bool:
+    return issubclass(kind, RandomVariable | SymbolicRandomVariable)
 
 
 def _needed(node: Apply) -> list[Variable]:

@@ -93,14 +93,17 @@ class Family:
         return self.law(*parameters)("rvs", size=shape, random_state=rng)
 
 
+def valid_rows(p: np.ndarray) -> np.ndarray:
+    """Tell for each row of `p` whether it is a list of probabilities, within PyMC's tolerance."""
+    return (np.abs(p.sum(axis=-1) - 1) <= 1.001e-5) & (p.min(axis=-1) >= 0)
+
+
 def where_rows_are_valid(p: np.ndarray, result: np.ndarray) -> np.ndarray:
     """`result`, with NaN for each row of `p` that is not a list of probabilities.
 
     PyMC would silently rule out whatever leads to such a row. That is never what was meant.
     """
-    return np.where(
-        (np.abs(p.sum(axis=-1) - 1) <= 1.001e-5) & (p.min(axis=-1) >= 0), result, np.nan
-    )
+    return np.where(valid_rows(p), result, np.nan)
 
 
 def _categorical(value: np.ndarray, p: np.ndarray) -> np.ndarray:

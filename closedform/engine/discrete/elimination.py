@@ -28,6 +28,8 @@ LOG_FLOOR = -1e300
 _MOST_NEIGHBOURS = 64
 # Below this size, one call of `logaddexp` beats the several that shifting by the maximum takes.
 _SMALL_TABLE = 200
+# From this size on, NumPy's short inner loops matter: first axes are summed first, one at a time.
+_LARGE_TABLE = 1_000
 
 
 def order(
@@ -92,7 +94,8 @@ def log_sum(table: np.ndarray) -> np.ndarray:
     if table.size < _SMALL_TABLE:
         return np.logaddexp.reduce(table, axis=0)
     top = np.maximum(table.max(axis=0), LOG_FLOOR)
-    return top + np.log(np.exp(table - top).sum(axis=0))
+    shifted = table - top
+    return top + np.log(np.exp(shifted, out=shifted).sum(axis=0))
 
 
 def log_max(table: np.ndarray) -> np.ndarray:
@@ -253,7 +256,8 @@ class Elimination:
 
     def _product(self, factors: list[Factor], scope: Scope) -> np.ndarray:
         product = None
-        for own, table in factors:
+        # The small tables first, so that few of the additions are of full size.
+        for own, table in sorted(factors, key=_entries) if len(factors) > 2 else factors:
             if len(own) < len(scope):
                 table = table.reshape(
                     *[self.sizes[x] if x in own else 1 for x in scope], *self.batch
@@ -319,6 +323,14 @@ class Elimination:
         return result
 
 
+def _entries(factor: Factor) -> int:
+    return factor[1].size
+
+
 def _margin(table: np.ndarray, scope: Scope, keep: Scope) -> np.ndarray:
     axes = tuple([axis for axis, variable in enumerate(scope) if variable not in keep])
-    return np.add.reduce(table, axis=axes) if axes else table
+    if table.size < _LARGE_TABLE:
+        return np.add.reduce(table, axis=axes) if axes else table
+    for done, axis in enumerate(axes):
+        table = np.add.reduce(table, axis=axis - done)
+    return table

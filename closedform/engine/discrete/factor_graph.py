@@ -10,6 +10,8 @@ from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.basic import Variable
 
 from closedform.engine.discrete import counts
+from closedform.engine.discrete.elimination import Factor
+from closedform.engine.discrete.lookup import looked_up
 from closedform.engine.discrete.scopes import Grid
 from closedform.engine.discrete.totals import StatesWithTotals
 from closedform.errors import NoClosedForm
@@ -35,6 +37,8 @@ class FactorGraph:
     totalled
         The expressions in which long sums are to get running totals, besides the sites'; or None
         for no running totals at all.
+    look_up
+        Whether plain tables of probabilities are read off, into `looked_up`, and get no grid.
 
     Attributes
     ----------
@@ -49,22 +53,30 @@ class FactorGraph:
         sites: list[Site],
         unknowns: Iterable[Site],
         totalled: list[Variable] | None,
+        look_up: bool,
     ) -> None:
         self.states, description = states, states.description
         summed = set(unknowns)
         factors = [piece for site in sites for piece in _pieces(site, description)]
+        self.looked_up: dict[Site, Factor] = {}
         for site in factors:
-            if totalled is not None:
+            # A Categorical's list does not depend on its parents, so it can be made first.
+            if early := site in summed and site.family.has_probability_rows:
+                states.add(site)
+            if look_up and (factor := looked_up(site, states)):
+                self.looked_up[site] = factor
+            elif totalled is not None:
                 states.add_totals(site.parameters)
-            if site in summed:
+            if site in summed and not early:
                 states.add(site, counts.first_list(site, sites, states))
         states.add_totals(totalled or [])
         factors += [total.terms for total in states.totals]
         self.names = {
             site: self.discrete_in(site.parameters) | ({site.name} & states.sites.keys())
             for site in factors
+            if site not in self.looked_up
         }
-        self.grids = {site: states.site_grid(site, self.names[site]) for site in factors}
+        self.grids = {site: states.site_grid(site, names) for site, names in self.names.items()}
 
     def discrete_in(self, expressions: Iterable[Variable]) -> frozenset[str]:
         """Name the discrete variables, running totals among them, that the expressions use."""
@@ -78,15 +90,16 @@ def tabulated[T](
     unknowns: list[Site],
     use: Callable[[FactorGraph], T],
     also: Iterable[Variable] = (),
+    look_up: bool = False,
 ) -> T:
     """Return what `use` makes of the factor graph, without running totals if they do not help."""
     states = StatesWithTotals(description)
     try:
-        return use(FactorGraph(states, sites, unknowns, list(also)))
+        return use(FactorGraph(states, sites, unknowns, list(also), look_up))
     except NoClosedForm:
         if states.totals:
             with suppress(NoClosedForm):
-                return use(FactorGraph(StatesWithTotals(description), sites, unknowns, None))
+                return use(FactorGraph(StatesWithTotals(description), sites, unknowns, None, look_up))
         raise
 
 

@@ -131,7 +131,8 @@ class States:
                 f"the values of the {site.family.name} '{site.name}' cannot be listed"
             )
         if site.family.has_probability_rows:
-            count = self.description.shape(site.parameters[0])[-1]
+            rows = site.parameters[0]
+            count = rows.type.shape[-1] or self.description.shape(rows)[-1]
             return [0] * site.size, [count - 1] * site.size
         low = np.ceil(self._extreme(site, site.bounds[0], np.nanmin))
         high = np.floor(self._extreme(site, site.bounds[1], np.nanmax))

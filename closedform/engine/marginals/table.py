@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple, override
+from typing import Any, NamedTuple, override
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pytensor.graph.basic import Variable
 from scipy import special
 
@@ -220,6 +221,20 @@ class Tabulated(Marginal):
         masses = (number(mass, self.error) for mass in self.pmf(states))
         entries = (f"{number(x)}: {mass}" for x, mass in zip(states, masses, strict=True))
         return f"Discrete({', '.join(entries)}){self._numerical_remark}"
+
+
+class Consecutive(Tabulated):
+    """A table whose values are whole numbers in a row, so that a mass is found by its position."""
+
+    @override
+    def pmf(self, x: ArrayLike) -> Any:
+        if self.shape:
+            return super().pmf(x)
+        position = np.asarray(x) - self.values[0, 0]
+        if position.dtype.kind != "i":
+            return super().pmf(x)
+        listed = (position >= 0) & (position < len(self.weights))
+        return self.weights[position * listed, 0] * listed
 
 
 def _require_in_range(expression: Variable, weights: np.ndarray) -> None:
