@@ -25,14 +25,18 @@ class Ancestry:
     axis. `others` are all the remaining factors.
     """
 
-    def __init__(self, conditionals: list[Factor], others: list[Factor], sizes: Sequence[int]) -> None:
+    def __init__(
+        self, conditionals: list[Factor], others: list[Factor], sizes: Sequence[int]
+    ) -> None:
         self.sizes, self.core = sizes, list(others)
         needed = {variable for scope, _ in others for variable in scope}
         for scope, table in reversed(conditionals):
             if scope[-1] in needed:
                 needed.update(scope)
                 self.core.append((scope, table))
-        self.barren = {scope[-1]: (scope, x) for scope, x in conditionals if scope[-1] not in needed}
+        self.barren = {
+            scope[-1]: (scope, x) for scope, x in conditionals if scope[-1] not in needed
+        }
         # For each barren variable: itself and its ancestors.
         self.lines: dict[int, set[int]] = {}
         self.with_loops: set[int] = set()
@@ -68,7 +72,9 @@ class Ancestry:
         *parents, variable = scope
         if variable in self.with_loops:
             line = sorted(self.lines[variable])
-            factors = [x for own in line for x in (self.core if own == _CORE else [self.barren[own]])]
+            factors = [
+                x for own in line for x in (self.core if own == _CORE else [self.barren[own]])
+            ]
             sequence, _ = elimination.order([own for own, _ in factors], self.sizes, (variable,))
             rest = Elimination(factors, self.sizes, sequence, (variable,)).rest
             return np.exp(rest - elimination.log_sum(rest))

@@ -99,7 +99,9 @@ def tabulated[T](
     except NoClosedForm:
         if states.totals:
             with suppress(NoClosedForm):
-                return use(FactorGraph(StatesWithTotals(description), sites, unknowns, None, look_up))
+                return use(
+                    FactorGraph(StatesWithTotals(description), sites, unknowns, None, look_up)
+                )
         raise
 
 
