@@ -91,7 +91,10 @@ class Queries:
             def predict(plan: Plan) -> Marginal:
                 return Weighted(plan).prediction(site)
 
-            sites = solved.together(parents).sites
+            part = solved.together(parents)
+            if isinstance(part, Weighted) and part.plan.summed:
+                raise NoClosedForm("the parents are integrated numerically already")
+            sites = part.sites
             return planner.planned(self.description, sites, predict, _INTEGRATED_PARENTS)
 
         def drawn() -> Marginal:

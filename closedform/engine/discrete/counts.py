@@ -6,6 +6,7 @@ its posterior probability is negligible even so, that proves the list long enoug
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -19,8 +20,21 @@ from closedform.graph.operations import moved_inputs, scalar_name
 
 # A first guess at a list's length: this many values, and this many for each unit of the data.
 _SHORTEST_LIST, _VALUES_PER_UNIT = 60, 4
+# A smaller chance of success is raised to this, which moves a Binomial's peak by less than rounding.
+_LEAST_CHANCE = 1e-12
+
+
+def _binomial_peak(y: np.ndarray, n: np.ndarray, p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    p = np.maximum(p, _LEAST_CHANCE)
+    return np.floor(y / p), p
+
+
 # These log densities are concave in their first parameter, so once they fall they keep falling.
-_LOG_CONCAVE = {"Binomial", "Poisson", "Normal", "Laplace", "Logistic"}
+# From the value and the parameters, each gives the parameters at which it is highest.
+_LOG_CONCAVE: dict[str, Callable[..., tuple[np.ndarray, ...]]] = {
+    "Binomial": _binomial_peak,
+    **dict.fromkeys(["Poisson", "Normal", "Laplace", "Logistic"], lambda y, _, *scale: (y, *scale)),
+}
 
 
 class ListTooShort(NoClosedForm):
@@ -65,14 +79,13 @@ def with_tail(site: Site, density: np.ndarray, evaluate: Evaluator, states: Stat
 
 
 class Ceiling:
-    """Raises a child's tables, at the last values of open lists, to a bound on all beyond.
+    """Raises a child's log density, at the last values of open lists, to a bound on all beyond.
 
-    A probability is at most 1. A density that is proved log-concave in the count, and that falls
-    at the end of the list, is at most its last value.
+    A probability is at most 1. A density that is proved log-concave in the count is at most its
+    last value if it falls there, and otherwise at most its peak.
     """
 
     def __init__(self, site: Site, grid: Grid, parents: frozenset[str], states: States) -> None:
-        self.name, self.discrete = min(parents), site.discrete
         description, ids = states.description, {x for name in parents for x in states.ids(name)}
         concave = (
             site.family.name in _LOG_CONCAVE
@@ -83,29 +96,48 @@ class Ceiling:
         own_list_follows = site.name in states.sites and (
             site.name in states.cut_off or ends & parents
         )
-        entries = np.arange(grid.size * len(grid.scopes)).reshape(grid.size, -1)
+        elements = np.broadcast_to(grid.scope_of, states.density_shape(site)).ravel()
         last, before = [np.zeros(0, dtype=int)], [np.zeros(0, dtype=int)]
-        for column, scope in zip(entries.T, grid.scopes, strict=True):
-            table = grid.table(column, scope, states.sizes)
+        for element, position in enumerate(elements.tolist()):
+            scope = grid.scopes[position]
+            table = grid.table(np.arange(grid.size) * len(elements) + element, scope, states.sizes)
             axes = [axis for axis, variable in enumerate(scope) if variable in ids]
             last += [table.take(-1, axis).ravel() for axis in axes]
             before += [table.take(-2, axis).ravel() for axis in axes]
             concave = concave and len(axes) <= 1
         if own_list_follows or site.family is POTENTIAL or not (concave or site.discrete):
             raise NoClosedForm(
-                f"the count '{self.name}' has no upper end, and the form of '{site.name}' gives no "
+                f"the count '{min(parents)}' has no upper end, and the form of '{site.name}' gives no "
                 "proof of how far it reaches",
                 "Give it an upper end, as with pm.Truncated.",
             )
-        self.concave, self.last, self.before = concave, np.concatenate(last), np.concatenate(before)
+        self.site, self.concave, self.rows = site, concave, grid.size
+        self.last, self.before = np.concatenate(last), np.concatenate(before)
 
-    def apply(self, logs: np.ndarray) -> None:
-        """Change an array of (entries, points) in place."""
-        last, before = logs[self.last], logs[self.before]
-        rising = ((last > before) | (before == -np.inf)) if self.concave else ~np.isnan(last)
-        if not self.discrete and np.any(rising & (last > -np.inf)):
-            raise ListTooShort(self.name)
-        logs[self.last] = np.where(rising & self.discrete, 0, last)
+    def __call__(self, density: np.ndarray, evaluate: Evaluator) -> np.ndarray:
+        """Bound a log density whose first axis runs over the grid's rows for each outer point."""
+        site, logs = (
+            self.site,
+            density.astype(float, order="C").reshape(len(density) // self.rows, -1),
+        )
+        last, before = logs[:, self.last], logs[:, self.before]
+        if self.concave:
+            assert site.family.law is not None
+            point, entry = np.nonzero((last > before) | (before == -np.inf))
+            row, element = np.divmod(self.last[entry], density[0].size)
+            where = point * self.rows + row, *np.unravel_index(element, density.shape[1:] or 1)
+            value, *arguments = (
+                np.broadcast_to(x, density.shape)[where[: density.ndim]]
+                for x in (site.value(evaluate), *site.arguments(evaluate))
+            )
+            peak = site.family.law(*_LOG_CONCAVE[site.family.name](value, *arguments))
+            heights = np.log(peak("pmf", value)) if site.discrete else peak("logpdf", value)
+            # An invalid parameter has no peak, and rules out every count.
+            last[point, entry] = np.where(np.isnan(heights), last[point, entry], heights)
+        else:
+            last[~np.isnan(last)] = 0
+        logs[:, self.last] = last
+        return logs.reshape(density.shape)
 
 
 def _is_affine(expression: Variable, names: frozenset[str], description: Description) -> bool:

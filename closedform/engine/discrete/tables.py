@@ -37,7 +37,12 @@ class Table:
         if open_parents := names.intersection(self.states.open_ended) - {site.name}:
             self.ceiling = counts.Ceiling(site, self.grid, open_parents, self.states)
         states: States = self.states
-        if data is None and len(self.grid.scopes) == 1 and site.name not in names:
+        if (
+            data is None
+            and len(self.grid.scopes) == 1
+            and site.name not in names
+            and not self.ceiling
+        ):
             states, names = self._through_comparisons(names)
         self.description = states.description
         rows = self.grid.size * (1 if data is None else len(data))
@@ -87,13 +92,13 @@ class Table:
         density = self.site.log_density(evaluate)
         if bounded and self.site.name in self.states.open_ended:
             density = counts.with_tail(self.site, density, evaluate, self.states)
+        if bounded and self.ceiling:
+            rows = np.broadcast_to(density, (count * self.rows, *density.shape[1:]))
+            density = self.ceiling(rows, evaluate)
         sums = by_scope(density, self.grid, evaluate)
         logs = np.broadcast_to(sums, (count * self.rows, sums.shape[1])).reshape(count, -1).T
         if self.running_sums:
             logs = self.running_sums(logs)
-        if bounded and self.ceiling:
-            logs = logs.astype(float)
-            self.ceiling.apply(logs)
         return logs
 
 

@@ -17,6 +17,7 @@ from closedform.engine.marginals.prediction import categorical
 from closedform.engine.marginals.table import Tabulated
 from closedform.engine.outer.averages import averaged_list, averaged_tables
 from closedform.engine.outer.integrand import Integrand
+from closedform.engine.outer.reach import inner_list_ends
 from closedform.engine.outer.registry import integrate
 from closedform.engine.solution import Solution
 from closedform.errors import NoClosedForm
@@ -50,11 +51,11 @@ class Weighted(Solution):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan.description, plan.sites)
         self.plan, self.integrand = plan, Integrand(plan)
+        inner_ends = inner_list_ends(self.integrand)
         self.rule = integrate(self.integrand)
         self.method = " + ".join([*self.rule.methods, *plan.methods])
         self.draw_cost = self.rule.draw_cost
         self._list_points()
-        inner_ends = self.integrand.conditional(self._points([0])).list_ends if plan.summed else {}
         self.check_cut_off(self.integrand.states.list_ends | inner_ends)
 
     def _list_points(self) -> None:
