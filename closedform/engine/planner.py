@@ -105,14 +105,14 @@ def planned[T](
 
     listing = [block for block in BLOCKS if not block.sums]
     work = search(listing, _work) if any(x.free and x.discrete for x in sites) else 0
-    if work == np.inf:
+    if work > limits.WORK:
         if description.log_tail < Description.log_tail:
             # The lists of counts have been lengthened, and may well prove too short again.
             limits.require(search(BLOCKS, _work), limits.WORK // 5, "longer lists take {} steps")
         return search(BLOCKS, use)
     if work:
         with or_else():
-            if work > limits.WORK or work > _WORTHWHILE * search(BLOCKS, _work):
+            if work > _WORTHWHILE * search(BLOCKS, _work):
                 return search(BLOCKS, use)
     return search(listing, use)
 

@@ -20,7 +20,7 @@ from closedform.graph.operations import moved_inputs, scalar_name
 
 # A first guess at a list's length: this many values, and this many for each unit of the data.
 _SHORTEST_LIST, _VALUES_PER_UNIT = 60, 4
-# A smaller chance of success is raised to this, which moves a Binomial's peak by less than rounding.
+# A smaller chance of success is raised to this, which leaves the height of the peak as it is.
 _LEAST_CHANCE = 1e-12
 
 
@@ -107,8 +107,8 @@ class Ceiling:
             concave = concave and len(axes) <= 1
         if own_list_follows or site.family is POTENTIAL or not (concave or site.discrete):
             raise NoClosedForm(
-                f"the count '{min(parents)}' has no upper end, and the form of '{site.name}' gives no "
-                "proof of how far it reaches",
+                f"the count '{min(parents)}' has no upper end, and the form of '{site.name}' "
+                "gives no proof of how far it reaches",
                 "Give it an upper end, as with pm.Truncated.",
             )
         self.site, self.concave, self.rows = site, concave, grid.size

@@ -1,6 +1,6 @@
 """Discrete networks, and discrete variables outside conjugate ones."""
 
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pymc as pm
@@ -52,6 +52,50 @@ def test_a_chain_of_1e38_states_is_the_forward_algorithm():
     assert posterior.log_evidence == approx(evidence)
     draws = posterior.draw(20_000, random_seed=0)["posterior"]["s79"].values.ravel()
     np.testing.assert_allclose(np.bincount(draws) / 20_000, belief, atol=0.015)
+
+
+@pytest.mark.parametrize("seen", [None, 1])
+def test_a_network_whose_unobserved_leaves_link_all_its_roots(seen):
+    rng = np.random.default_rng(0)
+    priors, table = rng.dirichlet(np.ones(3), 12), rng.dirichlet(np.ones(3), (3, 3))
+    with pm.Model():
+        roots = [pm.Categorical(f"root {i}", p) for i, p in enumerate(priors)]
+        rows = pt.as_tensor(table)
+        pairs = {
+            (i, j): pm.Categorical(f"pair {i} {j}", rows[roots[i], roots[j]])
+            for i, j in combinations(range(12), 2)
+        }
+        pm.Categorical("loop", rows[pairs[0, 1], pairs[1, 2]])
+        pm.Categorical("seen", rows[roots[0], roots[1]], observed=seen)
+        posterior = cf.exact(audit=True)
+    assert posterior.solved.parts[0].ancestry
+    joint = np.einsum("a,b,c,ab->abc", *priors[:3], table[..., 1] if seen else np.ones((3, 3)))
+    assert posterior.log_evidence == approx(np.log(joint.sum()), abs=1e-12)
+    expected = {
+        "root 1": joint.sum(axis=(0, 2)),
+        "pair 0 1": np.einsum("abc,abx->x", joint, table),
+        "pair 1 5": np.einsum("abc,d,bdx->x", joint, priors[5], table),
+        "loop": np.einsum("abc,abx,bcy,xyz->z", joint, table, table, table),
+    }
+    for name, weights in expected.items():
+        assert posterior[name].pmf([-1, 0, 1, 2, 3]) == approx([0, *weights / joint.sum(), 0])
+
+
+@pytest.mark.parametrize(
+    ("index", "expected"),
+    [
+        (lambda a, seen: (a, a), [0.1, 0.4]),
+        (lambda a, seen: (seen, a), [0.3, 0.4]),
+        (lambda a, seen: (a, -seen), [0.2, 0.4]),
+    ],
+)
+def test_ways_to_index_a_table(index, expected):
+    chance = np.array([[0.1, 0.2], [0.3, 0.4]])
+    with pm.Model():
+        a, seen = pm.Bernoulli("a", 0.5), pm.Bernoulli("seen", 0.5, observed=1)
+        table = pm.Data("table", np.stack([chance, 1 - chance], axis=-1))
+        pm.Categorical("y", table[index(a, seen)], observed=0)
+        assert cf.exact()["a"].pmf([0, 1]) == approx(np.divide(expected, sum(expected)))
 
 
 def test_a_hundred_indicators_with_a_shared_discrete_parent():

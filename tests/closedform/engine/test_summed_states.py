@@ -183,6 +183,29 @@ def test_a_count_far_beyond_its_data_under_a_heavy_tailed_rate():
     assert posterior["n"].mean() == approx(4 + 0.98 * weights @ rate[:, 0], **CLOSE)
 
 
+def test_a_count_in_units_of_unknown_size():
+    with pm.Model():
+        n = pm.Poisson("n", pm.Gamma("rate", 6, 1))
+        pm.Normal("y", pm.Uniform("size", 0, 2) * n, 2, observed=9)
+        posterior = cf.exact()
+    size, logs = grid((0, 2), points=100)
+    n = np.arange(100)
+    joint = logs[:, None] + stats.nbinom.logpmf(n, 6, 0.5) + stats.norm.logpdf(9, size * n, 2)
+    weights = weigh(posterior, joint - np.log(2))
+    assert posterior["n"].pmf(n) == approx(weights.sum(axis=0), **CLOSE)
+
+
+def test_information_in_a_chain_under_an_unknown_chance():
+    with pm.Model() as model:
+        stay = pm.Beta("stay", 3, 1)
+        states = chain_in_a_loop(pt.stack([[stay, 1 - stay], [1 - stay, stay]]), 30)
+        pm.Bernoulli("y", 0.25 + states[-1] / 2, observed=1)
+    # The last state is a fair coin whatever `stay` is, so the data say nothing about it.
+    same = 3 / 5 + 1 / 10
+    assert cf.information_gain(model) == approx(1 - stats.entropy([1, 3], base=2), **CLOSE)
+    assert cf.exact(model).joint("s27", "s29").values.trace() == approx(same, **CLOSE)
+
+
 def test_counts_measured_with_noise():
     y = np.array([3.2, 7.9, 5.1, -0.4])
     with pm.Model():
