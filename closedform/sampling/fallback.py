@@ -96,14 +96,16 @@ def _dispersed_starts(density: Density, request: Request) -> list[Draws]:
 
 def _run(model: pm.Model, request: Request, thin: int, options: dict[str, Any]) -> xr.DataTree:
     """Run `pm.sample` for `thin` times the draws, and explain it if no chain can start."""
+    # In a notebook, PyMC's log and its bar's warning about ipywidgets are shown as errors.
+    shows_bar = request.reporter.shows_bar and not request.reporter.in_notebook
     with compiling(), _prompt_interrupts():
         try:
             return pm.sample(
                 request.draws * thin,
                 chains=request.chains,
                 random_seed=int(request.generator.integers(2**31)),
-                quiet=not request.reporter.shows_bar,
-                progressbar=request.reporter.shows_bar,
+                quiet=not shows_bar,
+                progressbar=shows_bar,
                 compute_convergence_checks=False,
                 model=model,
                 **options,

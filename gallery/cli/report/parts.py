@@ -22,11 +22,12 @@ def page_parts(analysis: Analysis, names: list[str]) -> dict[str, Any]:
     model, posterior, comparison = analysis.model, analysis.posterior, analysis.comparison
 
     def steps() -> str:
-        return str(posterior.explain())
+        return posterior.explain().to_html()
 
     def estimates() -> str:
         found = cf.estimates(model, draws=analysis.draws if analysis.sampled else None)
-        return str(replace(found, labels={k: v for k, v in found.labels.items() if k in names}))
+        labels = {name: rows for name, rows in found.labels.items() if name in names}
+        return replace(found, labels=labels)._repr_html_()
 
     def figure() -> str:
         chosen = names if hasattr(model, "auxiliary") else None

@@ -103,6 +103,7 @@ def test_the_report_is_whole_and_names_stay_text(command, method):
     page = Page("out.html")
     assert outcome.status == 0
     assert not {"script", "b", "i", "u"} & set(page.tags)
+    assert "math" in page.tags
     assert [link[:22] for link in page.links] == ["data:image/png;base64,"] * 2
     parts = ["Dirichlet([7, 5, 3])", "Worked steps", "MAP", "Seed: 31", "pymc 6", "no value for n"]
     assert all(part in page.text for part in [*names, *parts])
