@@ -14,10 +14,12 @@ project = "bayes-gallery"
 release = installed_version(project)
 
 extensions = [
+    "lesson_pages",
     "manual_examples",
     "myst_parser",
     "sphinx.ext.autodoc",
     "sphinx.ext.napoleon",
+    "sphinx.ext.viewcode",
     "sphinx-mathjax-offline",
     "sphinx_gallery.gen_gallery",
 ]
@@ -42,8 +44,13 @@ sphinx_gallery_conf = {
     "ignore_pattern": r"(__init__|catalogue)\.py$",
     "subsection_order": ExplicitOrder([f"../gallery/{folder}" for folder in COURSE]),
     "within_subsection_order": ExplicitOrder([lesson.path.name for lesson in lessons()]),
-    # A lesson prints what it means to show; the value of a cell's last line is noise.
-    "capture_repr": (),
+    # The value of a cell's last line is noise, unless it is made to be shown, as sliders are.
+    "capture_repr": ("_repr_html_",),
+    "first_notebook_cell": (
+        "# This notebook needs the package bayes-gallery, which brings PyMC. To install it,\n"
+        "# put the path of your copy of the repository in the next line, and remove the #.\n"
+        "# %pip install path/to/bayes-gallery"
+    ),
     # An unchanged script can give new output, because the library changes under it.
     "run_stale_examples": True,
     "thumbnail_size": (560, 280),
