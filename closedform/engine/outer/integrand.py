@@ -74,7 +74,7 @@ class Integrand:
         sites = self.plan.sites
         ends = {x.name: np.outer([-np.inf, np.inf], np.ones(x.size)) for x in sites if x.free}
         for axis in self.axes:
-            if not is_simplex(axis.site):
+            if not (is_simplex(axis.site) or axis.site.transform):
                 own = np.array([axis.low, axis.high])
                 margin = _EDGE_ROUNDING * (1 + np.abs(np.nan_to_num(own, posinf=0, neginf=0)))
                 ends[axis.site.name][:, axis.element] = own + [1, -1] * margin

@@ -85,6 +85,15 @@ class Coordinates(Integrand):
         logs = self.by_state(x) + log_jacobian[:, None]
         return x, np.where(inside(self.axes, x)[:, None], logs, np.nan)
 
+    def in_state(self, state: int, u: np.ndarray) -> np.ndarray:
+        """Give the log density of the coordinates together with one discrete state."""
+        x, log_jacobian = self.values(u)
+        logs = [
+            self.log_joint(self.points(x[some], np.full(some.stop - some.start, state)))
+            for some in self.slices(len(u))
+        ]
+        return np.where(inside(self.axes, x), np.concatenate(logs) + log_jacobian, np.nan)
+
     @override
     def __call__(self, u: np.ndarray) -> np.ndarray:
         if not len(u):

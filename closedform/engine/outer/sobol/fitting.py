@@ -5,15 +5,14 @@ others, 2008). Where the weights later show a neglected region, a new flow is pu
 Bao, Incremental Mixture Importance Sampling, 2010).
 """
 
+
 import numpy as np
 from scipy import optimize, special
 
-from closedform.engine.outer import tails
 from closedform.engine.outer.ascent import LocalMaximum, LogDensity, heights
-from closedform.engine.outer.integrand import Integrand
-from closedform.engine.outer.sobol.coordinates import Coordinates, hierarchical
+from closedform.engine.outer.sobol.coordinates import Coordinates
 from closedform.engine.outer.sobol.flow import Flow
-from closedform.engine.outer.sobol.peaks import find_peaks
+from closedform.engine.outer.sobol.latent import LatentCoordinates, scale_axes
 from closedform.engine.outer.sobol.proposal import Proposal, Sequence, log_densities
 from closedform.errors import or_else
 
@@ -22,6 +21,7 @@ _FEWEST_POINTS, _POINTS_PER_PARAMETER = 1024, 2
 # Where points are cheap it has more: up to so many, or so many numbers computed.
 _CHEAP_POINTS, _CHEAP_NUMBERS = 4096, 4e6
 _MAX_ROUNDS = 14
+_LOG_TINY = np.log(np.finfo(float).tiny)
 # Weights are evened out until their effective sample is this share of the points.
 _LEAST_EFFICIENCY = 0.15
 # The fit ends at this divergence, in nats; the stretched points alone cause about half of it.
@@ -32,66 +32,40 @@ _PATIENCE, _PROGRESS = 1, 0.85
 _MISPLACED = 0.7
 # A new flow starts this many times as wide as the one that it helps, and is fitted for some rounds.
 _PATCH_WIDTH, _PATCH_ROUNDS = 0.7, 4
-# A proposal this close to the posterior, in nats, is not worth a try in other coordinates.
-_GOOD_DIVERGENCE = 0.25
-# The data say little about a group if they leave it this share of its prior's sd, all else fixed.
-_VAGUE = 0.5
-# A proposal neglects the points whose weight is this many times the mean. They may hold this much.
-_NEGLECTED_WEIGHT, _NEGLECTED_MASS = 100, 1e-4
+# Laplace's approximation is poor if the posterior is this many nats from it.
+_POOR_START = 0.5
+# Fitting takes about as long as this many numbers for each coefficient at each point.
+_FITTING_COST = 8
 
 
-def first_proposal(integrand: Integrand, rng: np.random.Generator) -> tuple[Proposal, LocalMaximum]:
-    """Fit a proposal, and give it with the heaviest peak.
-
-    The non-centred form is tried first. The model's own form does better where the data say much
-    about each group, but it cannot see into a funnel's neck, so it must cover what the other saw.
-    """
-    coordinates = Coordinates(integrand, hierarchical(integrand))
-    first = _from_peaks(coordinates, rng)
-    if not coordinates.standardised or first[0].divergence < _GOOD_DIVERGENCE:
-        return first
-    flow = first[0].flows[0]
-    widths = 1 / np.linalg.norm(flow.whitened(flow.centre + np.eye(flow.size)), axis=0)
-    vague = [
-        x for x in coordinates.standardised if np.median(widths[coordinates.columns(x)]) > _VAGUE
-    ]
-    if vague != coordinates.standardised:
-        with or_else():
-            second = _from_peaks(Coordinates(integrand, vague), rng)
-            if second[0].divergence < first[0].divergence and _covers(second[0], first[0], rng):
-                return second
-    return first
-
-
-def _from_peaks(
-    coordinates: Coordinates, rng: np.random.Generator
-) -> tuple[Proposal, LocalMaximum]:
-    """Start from Laplace's approximation at each peak, and improve it for as long as that pays."""
-    peaks = find_peaks(coordinates, rng)
-    tails.require_decay(coordinates, peaks[0])
+def first_proposal(
+    coordinates: Coordinates, peaks: list[LocalMaximum], rng: np.random.Generator
+) -> Proposal:
+    """Start from Laplace's approximation at each peak. If that is poor, try it given the scales."""
     flows = [Flow(peak.location, peak.scale, coordinates.order) for peak in peaks]
-    best = current = Proposal(coordinates, flows, special.softmax([x.log_mass for x in peaks]))
-    idle = 0
+    shares = special.softmax([peak.log_mass for peak in peaks])
+    plain = _improved(Proposal(coordinates, flows, shares), coordinates, rng)
+    scales = scale_axes(coordinates)
+    if len(peaks) == 1 and scales is not None and plain.divergence > _POOR_START:
+        with or_else():
+            latent = LatentCoordinates(coordinates, scales, peaks[0])
+            other = _improved(Proposal(latent, [latent.first_flow], shares), latent, rng)
+            if other.divergence < plain.divergence:
+                return _settled(other, rng)
+    return _settled(plain, rng)
+
+
+def _settled(proposal: Proposal, rng: np.random.Generator) -> Proposal:
+    """Improve a proposal for as long as that pays."""
+    best, idle = proposal, 0
     for _ in range(_MAX_ROUNDS):
-        improved = _improved(current, coordinates, rng)
-        if improved.divergence < _CLOSE_ENOUGH:
-            return improved, peaks[0]
-        idle = 0 if improved.divergence < _PROGRESS * best.divergence else idle + 1
-        best = improved if improved.divergence < best.divergence else best
-        if idle > _PATIENCE + (best.divergence > 1):
+        # Far from the target the divergence is measured badly, so there is one more chance.
+        if best.divergence < _CLOSE_ENOUGH or idle > _PATIENCE + (best.divergence > 1):
             break
-        current = improved
-    return best, peaks[0]
-
-
-def _covers(proposal: Proposal, other: Proposal, rng: np.random.Generator) -> bool:
-    """Tell whether a proposal reaches the mass that one in other coordinates finds."""
-    u = other.draw(4 * _CHEAP_POINTS, rng)
-    logs = heights(other.coordinates, u) - other.log_density(u)[1]
-    own = proposal.coordinates.of(other.coordinates.named(other.coordinates.values(u)[0]))
-    ratios = heights(proposal.coordinates, own) - proposal.log_density(own)[1]
-    neglected = ratios > special.logsumexp(logs) + np.log(_NEGLECTED_WEIGHT / len(u))
-    return bool(special.softmax(logs)[neglected].sum() < _NEGLECTED_MASS)
+        proposal = _improved(proposal, proposal.coordinates, rng)
+        idle = 0 if proposal.divergence < _PROGRESS * best.divergence else idle + 1
+        best = proposal if proposal.divergence < best.divergence else best
+    return best
 
 
 def patched(
@@ -116,13 +90,29 @@ def patched(
     return proposal
 
 
+def patching_cost(proposal: Proposal) -> int:
+    """Give about the least that `patched` will compute, in numbers."""
+    return _PATCH_ROUNDS * _round_cost(proposal)
+
+
+def _round_points(proposal: Proposal) -> int:
+    """Choose how many points each flow draws in a round: a power of two."""
+    cheap = min(_CHEAP_NUMBERS / (proposal.cost * len(proposal.flows)), _CHEAP_POINTS)
+    needed = _POINTS_PER_PARAMETER * proposal.flows[0].parameter_count
+    return 2 ** int(np.ceil(np.log2(max(_FEWEST_POINTS, needed, cheap))))
+
+
+def _round_cost(proposal: Proposal) -> int:
+    each = proposal.cost + _FITTING_COST * proposal.flows[0].parameter_count
+    return _round_points(proposal) * len(proposal.flows) * each
+
+
 def _improved(proposal: Proposal, target: LogDensity, rng: np.random.Generator) -> Proposal:
     """Take one round. The result's divergence is the one that was measured before the round."""
-    coordinates, flows = proposal.coordinates, proposal.flows
-    cheap = _CHEAP_NUMBERS / (coordinates.cost * coordinates.state_count * len(flows))
-    needed = _POINTS_PER_PARAMETER * flows[0].parameter_count
-    count = 2 ** int(np.ceil(np.log2(max(_FEWEST_POINTS, needed, min(cheap / 2, _CHEAP_POINTS)))))
+    coordinates, flows, count = proposal.coordinates, proposal.flows, _round_points(proposal)
+    spent = coordinates.work.spent + _round_cost(proposal)
     trials = [_Trial(proposal, index, target, count, rng) for index in range(len(flows))]
+    coordinates.work.spent = spent
     shares = special.softmax([trial.log_mass for trial in trials])
     if np.isnan(shares).any():
         return proposal
@@ -143,11 +133,13 @@ class _Trial:
     ) -> None:
         self.flow = flow = proposal.flows[index]
         self.u = flow.from_normal(Sequence(flow.size, rng).next(count))
-        logs = np.array([log_densities(each, self.u)[1] for each in proposal.flows])
+        narrow, logs = np.stack([log_densities(each, self.u) for each in proposal.flows], axis=1)
         # A few wide points can lie beyond what floating point holds.
         usable = np.isfinite(logs[index])
         self.u, logs, self.log_source = self.u[usable], logs[:, usable], logs[index, usable]
-        log_shares = np.log(np.maximum(proposal.shares, np.finfo(float).tiny))
+        # These log weights would turn the points into a sample of the flow without its wide ones.
+        self.base = np.maximum(narrow[index, usable] - self.log_source, _LOG_TINY)
+        log_shares = np.maximum(np.log(proposal.shares), _LOG_TINY)
         self.logs = heights(target, self.u) - np.logaddexp.reduce(logs + log_shares[:, None])
         log_sum = np.logaddexp.reduce(self.logs)
         self.log_mass = log_sum - np.log(count) + log_shares[index]
@@ -155,18 +147,19 @@ class _Trial:
         self.divergence = np.log(count) - special.entr(weights).sum()
 
     def _tempered(self) -> np.ndarray:
-        """Raise the weights to the highest power, up to one, that leaves enough points to fit."""
+        """Go as far from the flow towards the target as leaves enough points to fit."""
         possible = np.isfinite(self.logs)
 
         def at(log_power: float) -> np.ndarray:
-            return special.softmax(np.where(possible, np.exp(log_power) * self.logs, -np.inf))
+            logs = np.exp(log_power) * self.logs - np.expm1(log_power) * self.base
+            return special.softmax(np.where(possible, logs, -np.inf))
 
         def spare(log_power: float) -> float:
             return 1 / np.sum(at(log_power) ** 2) - _LEAST_EFFICIENCY * possible.sum()
 
         # At this log power, any weights that floating point can hold are all but equal.
-        even = np.log(np.finfo(float).tiny)
-        return at(0 if spare(0) >= 0 else optimize.brentq(spare, even, 0, xtol=0.02))
+        even = _LOG_TINY
+        return at(optimize.brentq(spare, even, 0, xtol=0.02) if spare(0) < 0 < spare(even) else 0)
 
     def improved(self) -> Flow:
         """Fit the flow to these points."""

@@ -31,6 +31,12 @@ _BATCH = 4096
 _SCORING_STEPS, _STEP_LENGTHS, _LEAST_GAIN = 4, (1, 0.4, 0.1), 0.02
 
 
+def triangular(scale: np.ndarray) -> np.ndarray:
+    """Give the Cholesky factor of `scale` times its transpose. Squaring would lose digits."""
+    root = np.linalg.qr(scale.T, mode="r").T
+    return root * np.sign(np.diag(root))
+
+
 class Flow:
     """An invertible map between coordinates u and standard Normal numbers z.
 
@@ -40,9 +46,7 @@ class Flow:
 
     def __init__(self, centre: np.ndarray, scale: np.ndarray, order: np.ndarray) -> None:
         self.centre, self.order, self.size = centre, order, len(centre)
-        # QR gives the Cholesky factor without squaring the scale, which would lose a narrow ridge.
-        root = np.linalg.qr(scale[order].T, mode="r").T
-        self.root = root * np.sign(np.diag(root))
+        self.root = triangular(scale[order])
         self.leading = max(_PRODUCTS // self.size, 1)
         earlier = np.arange(self.size - 1)
         # How many terms each coordinate's location has, and how many its log scale has.

@@ -1,7 +1,8 @@
 """Looks for all the peaks of a density in many dimensions.
 
-It climbs from random starts, from the hills along each axis through the best peak, and from the
-mirror images of every peak. While new starts keep finding new peaks, the search goes on.
+It climbs from random starts, from the hills along each axis through the best peak, from the
+places that the graph announces, and from the mirror images of every peak. While new starts keep
+finding new peaks, the search goes on.
 """
 
 import numpy as np
@@ -15,6 +16,7 @@ from closedform.engine.outer.search import (
     trial_coordinates,
     trial_values,
 )
+from closedform.engine.outer.sobol.branches import branch_tops
 from closedform.engine.outer.sobol.coordinates import Coordinates
 from closedform.engine.outer.sobol.images import images
 from closedform.errors import NoClosedForm
@@ -24,6 +26,8 @@ from closedform.graph.algebra import flatten
 MAX_PEAKS = 32
 # A round picks its starts among this many random points.
 _CANDIDATES = 512
+# A point near zero lies within one of these distances, or within 2 on a log or logit scale.
+_REACHES = (2, 2, 10, 50)
 # A climb takes about this many steps, and one round of climbs computes about so many numbers.
 _STEPS, _NUMBERS_PER_ROUND = 12, 5e7
 _FEWEST_CLIMBS, _MOST_CLIMBS = 4, 32
@@ -40,6 +44,8 @@ _MAX_NUMBERS = 6e8
 _ROUNDING = 1e-14
 # An image is climbed from if it is within this many nats of the peak that it mirrors.
 _IMAGE_NATS = 50
+# A valley between a start and a peak is looked for at these shares of the way.
+_BETWEEN = np.array([0.1, 0.5, 0.9])[:, None, None]
 
 
 def find_peaks(coordinates: Coordinates, rng: np.random.Generator) -> list[LocalMaximum]:
@@ -63,9 +69,11 @@ def find_peaks(coordinates: Coordinates, rng: np.random.Generator) -> list[Local
         found = _joined(coordinates, found, new)
         if not found:
             continue
-        if not known or not known[0].covers(found[0].location):
+        if not known or found[0].log_mass > known[0].log_mass + 1:
             found = _joined(coordinates, found, along_axes(coordinates, scans, found, climbs))
-        found = _with_images(coordinates, found, known)
+            tops = branch_tops(coordinates, top := found[0])
+            found = _with_new_hills(coordinates, found, _moved(top, tops), top.conditional_sds)
+        found = _with_images(coordinates, found, known, tops)
         before, known = known, _that_matter(found)
         quiet = 0 if _unknown(known, before) else quiet + 1
         if quiet == _QUIET_ROUNDS or (len(found) == 1 and _one_hill(coordinates, found[0], starts)):
@@ -132,7 +140,10 @@ def _starts(
     description = coordinates.plan.description
     numbers = model_numbers(description)
     sources = {axis.site: rng.integers(4, size=_CANDIDATES) for axis in coordinates.axes}
-    u = rng.uniform(-2, 2, (_CANDIDATES, len(coordinates.axes)))
+    reach = np.where(
+        [axis.ends for axis in coordinates.axes], 2, rng.choice(_REACHES, (_CANDIDATES, 1))
+    )
+    u = rng.uniform(-reach, reach)
     for column, axis in enumerate(coordinates.axes):
         site = axis.site
         options = [u[:, column]] * 4
@@ -148,31 +159,49 @@ def _starts(
         u[:, column] = np.where(np.isfinite(chosen), chosen, u[:, column])
     values = heights(coordinates, u)
     ranked = np.argsort(-values)[: np.isfinite(values).sum()]
-    ranks = np.geomspace(1, max(len(ranked) // 2, 1), count).astype(int) - 1
+    ranks = np.geomspace(1, max(3 * len(ranked) // 4, 1), count).astype(int) - 1
     ranks = np.maximum(ranks, np.arange(count))
     return u[ranked[ranks[ranks < len(ranked)]]]
 
 
 def _with_images(
-    coordinates: Coordinates, found: list[LocalMaximum], done: list[LocalMaximum]
+    coordinates: Coordinates, found: list[LocalMaximum], done: list[LocalMaximum], tops: np.ndarray
 ) -> list[LocalMaximum]:
-    """Climb from the images of each peak that matters and is not `done`, and from theirs."""
+    """Climb from the images of each peak that matters and is not `done`, and from theirs.
+
+    A peak that is moved to one of the branches' `tops` counts as an image too.
+    """
     done = list(done)
     while waiting := _unknown(_that_matter(found), done):
-        if len(done) + len(waiting) > MAX_PEAKS or coordinates.work.spent > _MAX_NUMBERS:
+        if len(done) + len(waiting) > MAX_PEAKS:
             raise _too_many_peaks(coordinates)
         peak = waiting[0]
         done.append(peak)
-        starts = images(coordinates, peak.location)
-        starts = starts[~np.any([old.covers(starts) for old in found], axis=0)]
-        if len(starts):
-            values = heights(coordinates, starts)
-            high = np.argsort(-values)[: np.sum(values > peak.height - _IMAGE_NATS)]
-            starts, values = starts[high], values[high]
-        if len(starts):
-            # An image that no valley parts from the peak lies on the same hill.
-            midway = heights(coordinates, (starts + peak.location) / 2)
-            starts = starts[midway < np.minimum(values, peak.height)][:_FEWEST_CLIMBS]
-            widths = np.tile(peak.conditional_sds, (len(starts), 1))
-            found = _joined(coordinates, found, climb(coordinates, starts, widths))
+        starts = np.vstack([images(coordinates, peak.location), _moved(peak, tops)])
+        high = heights(coordinates, starts) > peak.height - _IMAGE_NATS
+        found = _with_new_hills(coordinates, found, starts[high], peak.conditional_sds)
+    return found
+
+
+def _moved(peak: LocalMaximum, tops: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(tops), peak.location, tops)
+
+
+def _with_new_hills(
+    coordinates: Coordinates, found: list[LocalMaximum], starts: np.ndarray, widths: np.ndarray
+) -> list[LocalMaximum]:
+    """Climb from the starts that a valley parts from every known peak, the highest first."""
+    values = heights(coordinates, starts)
+    order = np.argsort(-values)[: np.isfinite(values).sum()]
+    starts, values, tested = starts[order], values[order], []
+    while len(starts):
+        if coordinates.work.spent > _MAX_NUMBERS:
+            raise _too_many_peaks(coordinates)
+        for peak in _unknown(found, tested):
+            between = heights(coordinates, starts + _BETWEEN * (peak.location - starts))
+            apart = (between.min(axis=0) < np.minimum(values, peak.height)) & ~peak.covers(starts)
+            starts, values = starts[apart], values[apart]
+        tested, now = found, starts[:_FEWEST_CLIMBS]
+        found = _joined(coordinates, found, climb(coordinates, now, np.tile(widths, (len(now), 1))))
+        starts, values = starts[_FEWEST_CLIMBS:], values[_FEWEST_CLIMBS:]
     return found

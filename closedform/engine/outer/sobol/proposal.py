@@ -18,6 +18,8 @@ from closedform.engine.outer.sobol.flow import Flow
 _WIDE_SHARE, _STRETCH = 1 / 8, 0.7
 # However light a peak is, it gets at least this share of the points that the heaviest gets.
 _LEAST_POINTS = 1 / 8
+# A pass through a flow takes about as long as this many numbers for each axis.
+_FLOW_COST = 30
 
 
 class Sequence:
@@ -75,6 +77,12 @@ class Proposal:
         """
         roots = np.sqrt(self.shares)
         return 2 ** np.round(np.log2(np.maximum(roots / roots.max(), _LEAST_POINTS)))
+
+    @property
+    def cost(self) -> int:
+        """Roughly how many numbers it takes to draw and to weigh one point."""
+        own = _FLOW_COST * self.flows[0].size * (1 + len(self.flows))
+        return own + self.coordinates.cost * self.coordinates.state_count
 
     def log_density(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the log density of all the points together: without the wide ones, and with them."""

@@ -19,7 +19,9 @@ from closedform.engine.outer import tails
 from closedform.engine.outer.axes import element_ranges, to_coordinates
 from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.rule import OuterRule
-from closedform.engine.outer.sobol.fitting import first_proposal, patched
+from closedform.engine.outer.sobol.coordinates import Coordinates, hierarchical
+from closedform.engine.outer.sobol.fitting import first_proposal, patched, patching_cost
+from closedform.engine.outer.sobol.peaks import find_peaks
 from closedform.engine.outer.sobol.sample import SCRAMBLINGS, TOLERANCE, Sample, is_heavy
 from closedform.engine.outer.sobol.spread import Spread
 from closedform.errors import NoClosedForm
@@ -31,13 +33,13 @@ _LEAST_ERROR = 1e-3
 # Errors fall as a power of the number of points: usually as the first, and at best as the second.
 _USUAL_RATE, _BEST_RATE = 0.6, 0.75
 # The limits on the points, and on the numbers computed in all: some ten seconds of work.
-_MAX_POINTS, _MAX_NUMBERS = 2**20, 2.5e9
-# A flow's density takes about as long as this many numbers for each axis.
-_FLOW_COST = 15
+_MAX_POINTS, _MAX_NUMBERS = 2**20, 2e9
 # The search for peaks, the fit and the first points take about as much work as this many points.
 _FEWEST_POINTS = 2**14
 # The proposal is mended if the error calls for more points than this.
 _MANY_POINTS = 2**18
+# Mending is of no use unless this many points are affordable afterwards.
+_POINTS_AFTER_MENDING = 2**16
 # It is mended at most so often, and to at most so many flows.
 _MAX_MENDINGS, _MAX_FLOWS = 6, 48
 # Points are added for a function of the unknowns only if its error is within so many tolerances.
@@ -60,13 +62,17 @@ class SobolSampling(OuterRule):
         integrand.require_work(_FEWEST_POINTS * limits.WORK / _MAX_NUMBERS)
         self.draw_cost = 2 * integrand.cost * integrand.state_count
         rng = np.random.default_rng(0)
-        proposal, top = first_proposal(integrand, rng)
-        self.coordinates, self._peaks = proposal.coordinates, len(proposal.flows)
+        plain = Coordinates(integrand, hierarchical(integrand))
+        peaks = find_peaks(plain, rng)
+        tails.require_decay(plain, top := peaks[0])
+        proposal = first_proposal(plain, peaks, rng)
+        self.coordinates, self._peaks = proposal.coordinates, len(peaks)
+        # The numbers computed for anything but the present sample.
         self._spent = float(integrand.work.spent)
         self.sample = Sample(proposal, rng)
         self._converge(rng)
         self._take_over()
-        place = to_coordinates(integrand.axes, self.coordinates.values(top.location[None])[0])
+        place = to_coordinates(integrand.axes, plain.values(top.location[None])[0])
         self._has_moments = tails.finite_moments(integrand, replace(top, location=place[0]))
         # Later marginals may add points, which must not change the answers for the unknowns.
         self._first = self.sample.x, self.sample.weights, self.sample.scrambling
@@ -81,8 +87,11 @@ class SobolSampling(OuterRule):
         self.log_evidence = self.sample.log_evidence
 
     def _converge(self, rng: np.random.Generator) -> None:
-        """Add points or mend the proposal until the error is small, and set `error`."""
-        # The worst points of earlier samples: a new proposal must not lose what they showed.
+        """Add points or mend the proposal until the error is small, and set `error`.
+
+        The worst points of each discarded sample are kept as witnesses. They count towards the
+        error, so that a new sample cannot pass by missing what an earlier one showed.
+        """
         witnesses, mendings = self.sample.u[:0], 0
         while True:
             sample, spread = self.sample, Spread(self.sample)
@@ -95,8 +104,8 @@ class SobolSampling(OuterRule):
             needed = sample.count * (max(error, lost) / TOLERANCE) ** (1 / _USUAL_RATE)
             mendable = mendings < _MAX_MENDINGS and len(sample.proposal.flows) < _MAX_FLOWS
             if mendable and needed > _MANY_POINTS and (spread.is_lopsided or lost > error):
-                self._spent += self._cost * (sample.count + _FEWEST_POINTS)
-                self._require_affordable(2 * _FEWEST_POINTS)
+                self._spent += sample.count * sample.proposal.cost + patching_cost(sample.proposal)
+                self._require_affordable(_POINTS_AFTER_MENDING)
                 witnesses, mendings = suspects, mendings + 1
                 proposal = patched(sample.proposal, spread.places(suspects), spread.tilted, rng)
                 self.sample = Sample(proposal, rng)
@@ -117,14 +126,6 @@ class SobolSampling(OuterRule):
         functions = z, z**2 / 2, (z < 0) / _CDF_ALLOWANCE
         return max(self.sample.average_error(self.sample.weights * x) for x in functions)
 
-    @property
-    def _cost(self) -> float:
-        """Roughly how many numbers one point takes."""
-        integrand, flows = self.integrand, len(self.sample.proposal.flows)
-        return integrand.cost * integrand.state_count + _FLOW_COST * len(integrand.axes) * (
-            1 + flows
-        )
-
     def _double(self, error: float) -> None:
         """Double the points, or refuse if the error shows that no affordable number will do."""
         growth = max(2, (error / TOLERANCE) ** (1 / _BEST_RATE))
@@ -134,7 +135,7 @@ class SobolSampling(OuterRule):
 
     def _require_affordable(self, points: float) -> None:
         held = min(_MAX_POINTS, limits.TABLE_ENTRIES / self.integrand.state_count)
-        if points > min(held, (_MAX_NUMBERS - self._spent) / self._cost):
+        if points > min(held, (_MAX_NUMBERS - self._spent) / self.sample.proposal.cost):
             raise NoClosedForm(
                 f"integrating over {self.integrand.names} to within 0.005 sd would take too long: "
                 "the posterior has a heavy tail, a funnel or a curved ridge, or the model is large"
