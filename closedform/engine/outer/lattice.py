@@ -12,6 +12,7 @@ from scipy import special
 from closedform.engine.outer.axes import to_values
 from closedform.engine.outer.features import centre_and_sds
 from closedform.engine.outer.partition import Box
+from closedform.engine.outer.rule import TooManyNodes
 from closedform.engine.outer.stretch import LINEAR_WIDTHS, ChangeOfVariables
 from closedform.errors import NoClosedForm
 
@@ -177,6 +178,6 @@ class Lattice:
 
 def too_many_nodes(names: str) -> NoClosedForm:
     """Make the refusal for an integral that refinement does not settle."""
-    return NoClosedForm(
+    return TooManyNodes(
         f"the integral over {names} does not settle within the limit of {MAX_NODES:,} points"
     )

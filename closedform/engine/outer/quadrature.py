@@ -14,7 +14,7 @@ from closedform.engine.outer.curve import BoxCurve, Curve
 from closedform.engine.outer.integral import TOLERANCE, Integral
 from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.partition import Partition
-from closedform.engine.outer.rule import OuterRule
+from closedform.engine.outer.rule import OuterRule, TooManyNodes
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import NamedValues, flatten
 from closedform.graph.description import Site
@@ -50,7 +50,13 @@ class Quadrature(OuterRule):
                 "Look for an index out of range, or the log or the root of a negative number.",
             )
         tails.require_decay(integrand, self.partition.top)
-        self.integral = Integral(self.partition)
+        try:
+            self.integral = Integral(self.partition)
+        except TooManyNodes as refusal:
+            if len(self.partition.boxes) > 1 or len(self.partition.narrow):
+                # Another rule would not know of the jumps and spikes, and could miss them.
+                raise NoClosedForm(refusal.reason) from None
+            raise
         self._curves: dict[int, Curve | NoClosedForm] = {}
         self._weigh()
         while 1 < integrand.state_count <= _STATES_CHECKED and self._refine(

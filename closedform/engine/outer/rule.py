@@ -18,6 +18,10 @@ from closedform.graph.algebra import NamedValues
 from closedform.graph.description import Site
 
 
+class TooManyNodes(NoClosedForm):
+    """A rule ran out of nodes, for a density that the next rule may still be able to integrate."""
+
+
 class OuterRule(ABC):
     """Nodes and weights for the outer unknowns of one part of a model.
 

@@ -5,7 +5,6 @@ others, 2008). Where the weights later show a neglected region, a new flow is pu
 Bao, Incremental Mixture Importance Sampling, 2010).
 """
 
-
 import numpy as np
 from scipy import optimize, special
 
@@ -45,8 +44,8 @@ def first_proposal(
     flows = [Flow(peak.location, peak.scale, coordinates.order) for peak in peaks]
     shares = special.softmax([peak.log_mass for peak in peaks])
     plain = _improved(Proposal(coordinates, flows, shares), coordinates, rng)
-    scales = scale_axes(coordinates)
-    if len(peaks) == 1 and scales is not None and plain.divergence > _POOR_START:
+    is_poor = len(peaks) == 1 and plain.divergence > _POOR_START
+    if is_poor and (scales := scale_axes(coordinates, peaks[0])) is not None:
         with or_else():
             latent = LatentCoordinates(coordinates, scales, peaks[0])
             other = _improved(Proposal(latent, [latent.first_flow], shares), latent, rng)

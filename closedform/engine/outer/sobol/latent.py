@@ -14,13 +14,15 @@ from scipy import special
 from scipy.interpolate import RBFInterpolator
 
 from closedform.engine import limits
-from closedform.engine.outer.ascent import LocalMaximum, ascend
+from closedform.engine.outer.ascent import LocalMaximum, ascend, heights
 from closedform.engine.outer.sobol.coordinates import Coordinates
 from closedform.engine.outer.sobol.flow import Flow, triangular
 from closedform.errors import NoClosedForm
 
 # A grid is affordable for up to so many scales, and is of use for at least so many other unknowns.
 _MOST_SCALES, _FEWEST_OTHERS = 3, 3
+# An axis acts as a scale if it changes the log curvature along the others by this much.
+_INFLUENTIAL = 0.3
 # The grid's step is so many sds of a scale, but at most so much on its log or logit.
 _STEP_SDS, _LARGEST_STEP = 1.5, 0.8
 # The grid grows from its heaviest points, until these lie so many nats down, or are so many.
@@ -31,14 +33,28 @@ _MOST_NUMBERS = 5e8
 _ROUGH_GAIN = 1e-2
 
 
-def scale_axes(coordinates: Coordinates) -> np.ndarray | None:
-    """Mark the axes that are bounded or set an sd, or give None if a grid is of no use."""
+def scale_axes(coordinates: Coordinates, top: LocalMaximum) -> np.ndarray | None:
+    """Mark the axes that are bounded or set an sd, or failing that, those that act as if they did.
+
+    Returns None if a grid over them would be of no use.
+    """
     sds = (site.parameters[1] for site in coordinates.standardised)
     names = coordinates.plan.description.parents(sds)
     scales = np.array([bool(axis.ends) or axis.site.name in names for axis in coordinates.axes])
-    return (
-        scales if 0 < scales.sum() <= _MOST_SCALES and (~scales).sum() >= _FEWEST_OTHERS else None
-    )
+    if not 0 < scales.sum() <= _MOST_SCALES:
+        scales = _influence(coordinates, top) > _INFLUENTIAL
+    useful = 0 < scales.sum() <= _MOST_SCALES and (~scales).sum() >= _FEWEST_OTHERS
+    return scales if useful else None
+
+
+def _influence(coordinates: Coordinates, top: LocalMaximum) -> np.ndarray:
+    """Measure how much two sds along each axis change the log curvature along a typical axis."""
+    steps = np.diag(top.conditional_sds)
+    bases = top.location + np.array([steps, -steps])
+    around = bases[:, :, None] + np.array([steps, 0 * steps, -steps])[:, None, None]
+    ahead, centre, behind = heights(coordinates, around)
+    above, below = np.log(np.abs(ahead - 2 * centre + behind))
+    return np.median(np.abs(above - below), axis=1)
 
 
 class LatentCoordinates(Coordinates):

@@ -32,14 +32,14 @@ from closedform.graph.description import Site
 _LEAST_ERROR = 1e-3
 # Errors fall as a power of the number of points: usually as the first, and at best as the second.
 _USUAL_RATE, _BEST_RATE = 0.6, 0.75
-# The limits on the points, and on the numbers computed in all: some ten seconds of work.
-_MAX_POINTS, _MAX_NUMBERS = 2**20, 2e9
+# The limits on the points, and on the numbers computed in all: some ten to twenty seconds of work.
+_MAX_POINTS, _MAX_NUMBERS = 2**20, 3.5e9
 # The search for peaks, the fit and the first points take about as much work as this many points.
 _FEWEST_POINTS = 2**14
 # The proposal is mended if the error calls for more points than this.
 _MANY_POINTS = 2**18
-# Mending is of no use unless this many points are affordable afterwards.
-_POINTS_AFTER_MENDING = 2**16
+# Mending may not help, so it must leave room for a large sample within so many numbers.
+_LARGE_SAMPLE, _NUMBERS_WITH_MENDING = 2**16, 1.5e9
 # It is mended at most so often, and to at most so many flows.
 _MAX_MENDINGS, _MAX_FLOWS = 6, 48
 # Points are added for a function of the unknowns only if its error is within so many tolerances.
@@ -80,7 +80,7 @@ class SobolSampling(OuterRule):
     @classmethod
     @override
     def takes(cls, integrand: Integrand) -> bool:
-        return len(integrand.axes) <= cls.max_scalars
+        return 0 < len(integrand.axes) <= cls.max_scalars
 
     def _take_over(self) -> None:
         self.nodes, self.weights = self.sample.x, self.sample.table
@@ -102,11 +102,13 @@ class SobolSampling(OuterRule):
                 self.error = max(error, _LEAST_ERROR)
                 return
             needed = sample.count * (max(error, lost) / TOLERANCE) ** (1 / _USUAL_RATE)
+            # A small sample overstates the need, unless a few of its points are plainly to blame.
+            blamed = spread.is_lopsided or lost > error or sample.count >= _LARGE_SAMPLE
+            cost = sample.count * sample.proposal.cost + patching_cost(sample.proposal)
+            room = _NUMBERS_WITH_MENDING - self._spent - _LARGE_SAMPLE * sample.proposal.cost
             mendable = mendings < _MAX_MENDINGS and len(sample.proposal.flows) < _MAX_FLOWS
-            if mendable and needed > _MANY_POINTS and (spread.is_lopsided or lost > error):
-                self._spent += sample.count * sample.proposal.cost + patching_cost(sample.proposal)
-                self._require_affordable(_POINTS_AFTER_MENDING)
-                witnesses, mendings = suspects, mendings + 1
+            if needed > _MANY_POINTS and blamed and mendable and cost < room:
+                witnesses, mendings, self._spent = suspects, mendings + 1, self._spent + cost
                 proposal = patched(sample.proposal, spread.places(suspects), spread.tilted, rng)
                 self.sample = Sample(proposal, rng)
             else:
@@ -129,17 +131,15 @@ class SobolSampling(OuterRule):
     def _double(self, error: float) -> None:
         """Double the points, or refuse if the error shows that no affordable number will do."""
         growth = max(2, (error / TOLERANCE) ** (1 / _BEST_RATE))
-        self._require_affordable(self.sample.count * growth)
-        self.integrand.work.spent = 0
-        self.sample.double()
-
-    def _require_affordable(self, points: float) -> None:
         held = min(_MAX_POINTS, limits.TABLE_ENTRIES / self.integrand.state_count)
-        if points > min(held, (_MAX_NUMBERS - self._spent) / self.sample.proposal.cost):
+        affordable = (_MAX_NUMBERS - self._spent) / self.sample.proposal.cost
+        if self.sample.count * growth > min(held, affordable):
             raise NoClosedForm(
                 f"integrating over {self.integrand.names} to within 0.005 sd would take too long: "
                 "the posterior has a heavy tail, a funnel or a curved ridge, or the model is large"
             )
+        self.integrand.work.spent = 0
+        self.sample.double()
 
     @override
     def converges(self, terms: np.ndarray) -> np.ndarray:
