@@ -131,10 +131,7 @@ class Program:
         key = self.fingerprint[0]
         if key not in _forms:
             free, inputs, output = self._general()
-            # As in PyMC, a logistic function written by hand is found before it is rearranged.
-            logistic = out2in(local_exp_over_1_plus_exp)
-            output = rewrite_graph(output, include=["merge"], custom_rewrite=logistic)
-            output = rewrite_graph(output, include=["canonicalize", "stabilize"])
+            (output,) = stabilise([output])
             if len(_forms) >= MAX_FORMS:
                 del _forms[next(iter(_forms))]
             _forms[key] = (free, inputs, output), [node.op for node in self.nodes]
@@ -161,6 +158,14 @@ class Program:
     def signatures(self) -> list[tuple[str, int]]:
         """Return the dtype and number of axes of each free and other input."""
         return [(kind, len(pattern)) for kind, pattern in map(_signature, self.free + self.inputs)]
+
+
+def stabilise(outputs: Sequence[Variable]) -> list[Variable]:
+    """Apply PyTensor's rewrites for accuracy to a graph, in place, and return its new outputs."""
+    # As in PyMC, a logistic function written by hand is found before it is rearranged.
+    logistic = out2in(local_exp_over_1_plus_exp)
+    outputs = rewrite_graph(list(outputs), include=["merge"], custom_rewrite=logistic)
+    return rewrite_graph(outputs, include=["canonicalize", "stabilize"])
 
 
 def _for_any_length(node: Apply, inputs: list[Variable]) -> list[Variable]:

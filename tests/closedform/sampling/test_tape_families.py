@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.graph.replace import graph_replace
@@ -107,6 +108,7 @@ def test_a_likelihood(name):
 
 
 @pytest.mark.parametrize("name", PRIORS)
+@pytensor.config.change_flags(cxx="")
 def test_a_prior_with_its_transform(name):
     with pm.Model() as model:
         PRIORS[name]()

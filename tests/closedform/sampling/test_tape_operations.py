@@ -40,6 +40,7 @@ OPERATIONS = {
     "adding at repeated places": lambda x: pt.ones(5)[[1, 1, 4, 1]].inc(x[0, 0]) ** 2,
     "adding to a slice": lambda x: x[:, 1:].inc(x[0, 0]) ** 2,
     "splitting": lambda x: pt.split(x, [1, 3], n_splits=2, axis=2)[1] ** 2,
+    "repeating": lambda x: pt.repeat(x, [2, 0, 3], axis=1) ** 2,
     "an empty array": lambda x: x[0, 0] + pt.exp(x[:, 3:]).sum(),
     "sums": lambda x: x.sum(axis=(0, 2)) * x.sum(axis=1).mean(),
     "products": lambda x: x.prod(axis=0) + x.prod(axis=2).sum(),
@@ -131,17 +132,35 @@ def test_look_alike_variables_need_no_compiler(monkeypatch):
     assert [round(float(posterior[f"state{step}"].mean())) for step in (1, 2, 3)] == [1, 1, 0]
 
 
-def test_a_loop_goes_to_the_compiler():
-    x = pt.tensor(shape=(1,))
-    powers = pytensor.scan(
-        lambda last, x: last * x,
-        outputs_info=pt.ones((), "float64"),
-        non_sequences=x[0],
-        n_steps=3,
-        return_updates=False,
+def test_a_loop_is_written_out():
+    def step(shock, before, last, total, rate):
+        new = pt.tanh(rate * last - 0.5 * before + shock)
+        return new, total + pt.log(pt.sigmoid(rate * new - 900)), new**2
+
+    def by_hand(position):
+        series, totals = [0.0, position[0]], [0.0]
+        for shock in DATA[:6]:
+            series.append(np.tanh(position[1] * series[-1] - 0.5 * series[-2] + shock))
+            totals.append(totals[-1] + special.log_expit(position[1] * series[-1] - 900))
+        return series[-1] + totals[-2] + np.square(series[2:]) @ DATA[6:12]
+
+    x = pt.tensor(shape=(2,))
+    starts = [{"initial": pt.stack([0, x[0]]), "taps": [-2, -1]}, pt.zeros(()), None]
+    series, totals, squares = pytensor.scan(
+        step, pt.as_tensor(DATA[:6]), starts, x[1], return_updates=False
     )
-    logp, gradient = kernel_of(powers.sum(), [x], print)(np.array([2.0]))
-    assert (logp, gradient[0]) == (2 + 4 + 8, 1 + 4 + 12)
+    position = np.array([0.4, -0.7])
+    logp, gradient = kernel_of(series[-1] + totals[-2] + squares @ DATA[6:12], [x])(position)
+    assert logp == pytest.approx(by_hand(position), rel=1e-12)
+    slopes = [(by_hand(position + h) - by_hand(position - h)) / 2e-5 for h in 1e-5 * np.eye(2)]
+    np.testing.assert_allclose(gradient, slopes, rtol=1e-5)
+
+
+def test_an_index_that_follows_the_position_goes_to_the_compiler():
+    x = pt.tensor(shape=(2,))
+    kernel = kernel_of(x[(x[0] > 0).astype("int64")] ** 2, [x], print)
+    logps, _ = kernel.at_rows(np.array([[2.0, 3.0], [-2.0, 3.0]]))
+    assert logps.tolist() == [9, 4]
 
 
 def test_much_data_go_to_the_compiler_with_the_same_result(monkeypatch):

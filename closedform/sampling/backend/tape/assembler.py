@@ -95,6 +95,10 @@ class Assembler:
             self._constants.append((self._done[key], array))
         return self._done[key]
 
+    def stack(self, arrays: Sequence[np.ndarray], axis: int) -> np.ndarray:
+        """Join arrays along a new axis. The result holds constants only if they all do."""
+        return np.stack([*map(self.cells, arrays)] if any(map(is_cells, arrays)) else arrays, axis)
+
     def load(self, array: np.ndarray) -> np.ndarray:
         """Return cells that are filled from this array of floats each time that the tape runs."""
         out = self.allocate(array.shape, by_rows=True)

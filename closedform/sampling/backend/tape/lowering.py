@@ -3,7 +3,7 @@
 As in `closedform.graph.operations`, each array has one more axis than its tensor, of length 1.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
 from typing import Any
@@ -16,10 +16,11 @@ from pytensor.gradient import DisconnectedGrad
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
+from pytensor.scan.op import Scan
 from pytensor.tensor.basic import Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce
-from pytensor.tensor.extra_ops import CumOp
+from pytensor.tensor.extra_ops import CumOp, Repeat
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.type import tensor
 
@@ -43,6 +44,7 @@ from closedform.sampling.backend.tape.elementwise import (
     where,
 )
 from closedform.sampling.backend.tape.interpreter import Code
+from closedform.sampling.backend.tape.loops import unrolled
 from closedform.sampling.backend.tape.matrices import MATRIX_OPERATIONS, lower_matrices
 from closedform.sampling.backend.tape.recorder import Recorder
 from closedform.sampling.backend.tape.repeats import once_each, repeats
@@ -123,7 +125,7 @@ def _block_by_block(tape: Recorder, node: Apply, inputs: list[Any]) -> list[np.n
         lower(tape, core.outputs, {k: x[at][None] for k, x in zip(kinds, stacks, strict=True)})
         for at in np.ndindex(batch)
     ]
-    outputs = (np.stack([tape.cells(x) for x in output]) for output in zip(*blocks, strict=True))
+    outputs = (tape.stack(output, axis=0) for output in zip(*blocks, strict=True))
     return [x.reshape(batch + x.shape[2:]) for x in outputs]
 
 
@@ -161,6 +163,12 @@ def _split(tape: Recorder, node: Apply, inputs: list[Any]) -> list[np.ndarray]:
         raise NeedsCompiler
     axis = node.op.axis % node.inputs[0].ndim + 1
     return np.split(inputs[0], np.cumsum(inputs[-1][0])[:-1], axis=axis)
+
+
+def _repeat(tape: Recorder, node: Apply, inputs: list[Any]) -> np.ndarray:
+    if is_cells(inputs[1]):
+        raise NeedsCompiler
+    return np.repeat(inputs[0], inputs[1][0], axis=node.op.axis + 1)
 
 
 def _reduce(tape: Recorder, node: Apply, inputs: list[Any]) -> np.ndarray:
@@ -216,9 +224,11 @@ def _if_else(tape: Recorder, node: Apply, inputs: list[Any]) -> list[np.ndarray]
     return [where(tape, test, yes, no) for yes, no in pairs]
 
 
-_RULES = [
+_RULES: list[tuple[Any, Callable[..., Any]]] = [
     (WRITING, _increment),
     (Split, _split),
+    (Repeat, _repeat),
+    (Scan, lambda tape, node, inputs: unrolled(tape, node.op, inputs, lower)),
     (CAReduce, _reduce),
     (CumOp, _cumulate),
     (CheckAndRaise, _check),
