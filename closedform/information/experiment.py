@@ -105,7 +105,13 @@ def _listed(posterior: Posterior, unseen: list[str]) -> Iterator[tuple[float, So
     lists = []
     for marginal in (posterior[name] for name in unseen):
         for element in (marginal.take(np.array(i)) for i in range(marginal.size)):
-            states = element.states(_NEGLIGIBLE)
+            try:
+                states = element.states(_NEGLIGIBLE)
+            except NoClosedForm as refusal:
+                raise NoClosedForm(
+                    f"the outcomes of {unseen} have too long a tail to list",
+                    "Estimate it from cf.exact(model).draw(n).",
+                ) from refusal
             lists.append(states[element.pmf(states) > _NEGLIGIBLE])
     limits.require(math.prod(map(len, lists)), _MAX_OUTCOMES, "the experiment has {} outcomes")
     sites = [posterior.solved.description.sites[name] for name in unseen]
