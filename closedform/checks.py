@@ -72,14 +72,14 @@ def left_out(reason: str, **arguments: Any) -> None:
 
 def numbers(name: str, values: Any, *, ndim: int | None = None) -> np.ndarray:
     """Return finite numbers as float64: one if `ndim` is 0, a list if 1, any shape if None."""
-    cells = _cells(name, values)
-    if cells.dtype.kind in "OU":
-        array = pd.to_numeric(cells.ravel(), errors="coerce").reshape(cells.shape)
-        require(name, cells, ~pd.isna(array), "must be a number")
-        cells = array
-    if cells.dtype.kind not in "biuf":
-        raise InputError(name, f"must be real numbers, not {cells.dtype.name}")
-    array = cells.astype(float)
+    given = cells(name, values)
+    if given.dtype.kind in "OU":
+        array = pd.to_numeric(given.ravel(), errors="coerce").reshape(given.shape)
+        require(name, given, ~pd.isna(array), "must be a number")
+        given = array
+    if given.dtype.kind not in "biuf":
+        raise InputError(name, f"must be real numbers, not {given.dtype.name}")
+    array = given.astype(float)
     require(name, array, np.isfinite(array), "must be finite")
     if ndim is not None and array.ndim > ndim:
         wanted = ("one number", "one list of numbers", "a table of numbers")[ndim]
@@ -159,12 +159,30 @@ def successes(heads: Any, flips: Any) -> tuple[np.ndarray, np.ndarray]:
     return heads, flips
 
 
+def binomial(name: str, values: Any, trials: Any, success: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's successes and trials: from counts, or without `trials` from outcomes."""
+    if trials is None:
+        values = outcomes(name, values, success, unless="trials")
+        return values, np.ones(len(values))
+    left_out("together with trials", success=success)
+    values = counts(name, values, ndim=1)
+    trials = one_each("trials", counts("trials", trials, ndim=1), len(values), "row", shared=True)
+    require(name, values, values <= trials, "must be at most the number of trials")
+    return values, trials
+
+
+def in_order(names: np.ndarray) -> list[str]:
+    """Return the distinct names: numbers by size, then words by the alphabet."""
+    each = np.sort(pd.unique(names))
+    return list(each[np.argsort(pd.to_numeric(each, errors="coerce"), kind="stable")])
+
+
 def labels(name: str, values: Any) -> np.ndarray:
     """Return a list of names as text; the number 2.0 becomes "2"."""
-    cells = np.atleast_1d(_cells(name, values))
-    if cells.ndim > 1:
-        raise InputError(name, f"must be one list, not an array of shape {cells.shape}")
-    codes, distinct = pd.factorize(cells)
+    given = np.atleast_1d(cells(name, values))
+    if given.ndim > 1:
+        raise InputError(name, f"must be one list, not an array of shape {given.shape}")
+    codes, distinct = pd.factorize(given)
     texts = [f"{cell:.15g}" if isinstance(cell, float) else str(cell).strip() for cell in distinct]
     return np.array(texts, dtype=object)[codes]
 
@@ -266,16 +284,16 @@ def spread(name: str, values: np.ndarray, instead: str) -> float:
     return float(np.std(values, ddof=1))
 
 
-def _cells(name: str, values: Any) -> np.ndarray:
+def cells(name: str, values: Any) -> np.ndarray:
     """Return any input as an array that has no gaps."""
     if values is None:
         raise InputError(name, "is needed as well: your data are never mixed with the example's")
     if np.ma.is_masked(values):
         values = np.where(np.ma.getmaskarray(values), None, values)
     try:
-        cells = np.asarray(values)
+        array = np.asarray(values)
     except ValueError:
         raise InputError(name, "must have rows of one length") from None
-    sized(name, len(cells) if cells.ndim else 1, "rows")
-    require(name, cells, ~np.asarray(pd.isna(cells)), "must have a value (leave out gaps)")
-    return cells
+    sized(name, len(array) if array.ndim else 1, "rows")
+    require(name, array, ~np.asarray(pd.isna(array)), "must have a value (leave out gaps)")
+    return array

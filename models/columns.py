@@ -4,6 +4,8 @@ In Python each of them is any list or array. An argument with none of them is re
 rows that lack its value are left out.
 """
 
+from collections.abc import Mapping
+
 from numpy.typing import ArrayLike
 
 type Labels = ArrayLike
@@ -14,6 +16,12 @@ type Outcomes = ArrayLike
 
 type Times = ArrayLike
 """Numbers, or dates, which arrive as the days since the earliest of them."""
+
+type Predictors = ArrayLike | Mapping[str, ArrayLike]
+"""Columns of which each holds either `Times` or, if it is all words, `Labels`."""
+
+type NewRows = ArrayLike | Mapping[str, ArrayLike]
+"""Marks a setting that holds new values for the columns of `x` and `factors`."""
 
 type WithGaps[Values] = Values
 """Marks values of which some may be missing. Their rows stay, and the gaps arrive as NaN."""

@@ -1,6 +1,7 @@
 """A mixture of Gaussians with full covariances and the conjugate Normal-Wishart prior."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import pymc as pm
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from closedform import checks
 from models import priors
+from models.fit_plots import plot_clusters
 
 # Beyond these sizes, sampling takes hours.
 MAX_COMPONENTS = 20
@@ -137,6 +139,7 @@ def gaussian_mixture(
     model = build_model(points, features, components, concentration, centre, kappa, sd, nu)
     model.no_evidence = no_evidence
     model.auxiliary = ["precisions"]  # reports show the covariances instead
+    model.plot_fit = partial(plot_clusters, model, points, features)
     return model
 
 

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from closedform import checks
 from models import priors
-from models.columns import Times
+from models.columns import NewRows, Times
 
 # The work grows with the cube of the number of points.
 MAX_POINTS = 2_000
@@ -71,6 +71,7 @@ def gaussian_process(
     amplitude: float | None = None,
     noise: float | None = None,
     mean: float | None = None,
+    predict: NewRows | None = None,
 ) -> pm.Model:
     """A smooth curve: f ~ GP(mean, k), y ~ Normal(f(x), noise).
 
@@ -95,11 +96,14 @@ def gaussian_process(
         The standard deviation of a measurement.
     mean : float, optional
         The prior mean of the curve. By default the mean of y.
+    predict : array_like, optional
+        Where to predict new measurements as well as the curve, in place of x_new.
 
     Returns
     -------
     pm.Model
         With `f`, the curve at x_new, and `z`, the standard Normal variables that it is made of.
+        With predict, also `y_new`, a new measurement at each of those points.
     """
     given = {"length_scale": length_scale, "amplitude": amplitude, "noise": noise}
     known = {name: checks.positive(name, size) for name, size in given.items() if size is not None}
@@ -109,6 +113,12 @@ def gaussian_process(
     x = checks.numbers("x", x, ndim=1)
     checks.sized("x", len(x), "points", least=1, most=MAX_POINTS)
     y = checks.one_each("y", checks.numbers("y", y, ndim=1), len(x), "x")
+    if predict is not None:
+        checks.left_out("together with predict", x_new=x_new)
+        points, columns = checks.table("predict", predict)
+        checks.sized("predict", len(columns), "columns", most=1)
+        checks.sized("predict", len(points), "points", least=1, most=MAX_POINTS)
+        x_new = np.unique(points)
     if x_new is None:
         decimals = 3 - int(np.floor(np.log10(np.ptp(x)))) if np.ptp(x) else 15
         x_new = np.unique(np.linspace(x.min(), x.max(), 21).round(decimals))
@@ -122,6 +132,9 @@ def gaussian_process(
         known = _most_likely(x, y - mean, known) | known
 
     model = build_model(x, y, x_new, mean, **known)
+    if predict is not None:
+        with model:
+            pm.Normal("y_new", model["f"], known["noise"], dims="x_new")
     model.no_evidence = no_evidence
     # For the command's output: what the root hides, and what is only a means to f.
     model.settings, model.auxiliary = known | {"mean": mean}, ["z"]

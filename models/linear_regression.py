@@ -1,18 +1,15 @@
 """Linear regression under the reference prior or the conjugate one."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
 from closedform import checks
 from models import priors
-from models.columns import Times
+from models.columns import Labels, NewRows, Predictors
+from models.fit_plots import RegressionPlot
 from models.least_squares import LeastSquares
-
-# More than this were given by mistake, or want a sparse prior.
-MAX_PREDICTORS = 200
+from models.predictors import Design, line_at
 
 
 def reference_model(x: np.ndarray, y: np.ndarray, names: list[str]) -> pm.Model:
@@ -56,13 +53,14 @@ def mixed_model(
     unit: float | None,
     shape: float | None,
     scale: float | None,
+    known_sigma: float | None,
 ) -> pm.Model:
     """Return the model in which only the coefficients, or only the variance, have a proper prior.
 
     Without a `width` the coefficients' prior is flat. The width is in units of `unit` or of sigma.
     """
     with pm.Model(coords={"predictor": names}) as model:
-        sigma = priors.unknown_sd(shape, scale)
+        sigma = known_sigma or priors.unknown_sd(shape, scale)
         if width is None:
             level, slopes = pm.Flat("level"), pm.Flat("slopes", dims="predictor")
             pm.Deterministic("intercept", level - pm.math.dot(x.mean(axis=0), slopes))
@@ -93,14 +91,17 @@ def example() -> pm.Model:
 
 
 def linear_regression(
-    x: Times | Mapping[str, ArrayLike] | None = None,
+    x: Predictors | None = None,
     y: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    factors: Labels | None = None,
     *,
     prior_mean: ArrayLike | None = None,
     prior_scale: ArrayLike | None = None,
     shape: float | None = None,
     scale: float | None = None,
+    sigma: float | None = None,
+    predict: NewRows | None = None,
 ) -> pm.Model:
     """Linear regression: y ~ Normal(intercept + x @ slopes, sigma).
 
@@ -113,11 +114,14 @@ def linear_regression(
     Parameters
     ----------
     x : array_like, DataFrame or dict
-        The predictors, one or several columns, without a column of ones.
+        The predictors, one or several columns, without a column of ones. A column of words is a
+        category, and gets a slope for each level but the first.
     y : array_like
         The response.
     weights : array_like, optional
         How often each row was seen, for a frequency table.
+    factors : array_like, DataFrame or dict, optional
+        Predictors that are categories even if they are written as numbers.
     prior_mean : float or array_like, optional
         The coefficients' prior mean: one for all, or one for each with the intercept first.
         If only prior_scale is given, 0.
@@ -129,30 +133,38 @@ def linear_regression(
     scale : float, optional
         The scale of the variance's prior. If only its shape is given, shape times the variance
         of the least-squares residuals.
+    sigma : float, optional
+        The standard deviation of the noise, where it is known.
+    predict : array_like, DataFrame or dict, optional
+        New values of the predictors, at which to predict.
 
     Returns
     -------
     pm.Model
-        With `intercept`, `slopes` (by predictor) and `variance`.
+        With `intercept`, `slopes` (by predictor) and, unless sigma is given, `variance`. With
+        predict, also the line's height `mean_new` in each new case, and a new observation `y_new`.
     """
-    if checks.none_given(x, y, weights):
+    if checks.none_given(x, y, weights, factors):
         from sklearn.datasets import load_diabetes
 
         patients = load_diabetes(as_frame=True, scaled=False).frame
         x, y = patients[["bmi", "bp"]], patients["target"]
-    x, names = checks.table("x", x)
-    checks.sized("x", len(names), "predictors", least=1, most=MAX_PREDICTORS)
-    y = checks.one_each("y", checks.numbers("y", y, ndim=1), len(x), "row of x")
-    x, y = checks.repeated(weights, x, y)
+    design, label = Design(x, factors), str(getattr(y, "name", None) or "y")
+    y = checks.one_each("y", checks.numbers("y", y, ndim=1), len(design.matrix), "row of x")
+    (y,) = design.repeat(weights, y)
+    x, names = design.matrix, design.names
+    if sigma is not None:
+        checks.left_out("together with sigma", shape=shape, scale=scale)
+        sigma = checks.positive("sigma", sigma)
     flat_line = checks.none_given(prior_mean, prior_scale)
-    flat_variance = checks.none_given(shape, scale)
+    flat_variance = checks.none_given(shape, scale, sigma)
     explain = priors.improper if flat_line or flat_variance else priors.taken_from_data
-    no_evidence = explain(prior_scale=prior_scale, scale=scale)
+    no_evidence = explain(prior_scale=prior_scale, scale=sigma or scale)
 
     fit = LeastSquares(x, y)
-    _require_proper_posterior(fit, names, prior_scale is not None, scale is not None)
+    _require_proper_posterior(fit, names, prior_scale is not None, (sigma or scale) is not None)
     shape, scale = priors.variance_parameters(shape, scale, fit.freedom, fit.squares)
-    variance = (fit.squares + 2 * (scale or 0)) / (fit.freedom + 2 * (shape or 0))
+    noise = sigma or ((fit.squares + 2 * (scale or 0)) / (fit.freedom + 2 * (shape or 0))) ** 0.5
     centre = checks.numbers("prior_mean", 0 if prior_mean is None else prior_mean, ndim=1)
     centre = checks.one_each("prior_mean", centre, 1 + len(names), "coefficient", shared=True)
     width = unit = None
@@ -164,7 +176,7 @@ def linear_regression(
             raise checks.InputError("prior_scale", problem)
     elif not flat_line:
         # A prior in units of sigma would count as more measurements of the variance.
-        unit = variance**0.5
+        unit = noise
         width = priors.WIDE * (fit.generous_sizes(unit) + abs(centre)) / unit
 
     if flat_line and flat_variance:
@@ -172,7 +184,14 @@ def linear_regression(
     elif width is not None and shape and scale:
         model = conjugate_model(x, y, names, centre, width, shape, scale)
     else:
-        model = mixed_model(x, y, names, centre, width, unit, shape, scale)
+        model = mixed_model(x, y, names, centre, width, unit, shape, scale, sigma)
+    if predict is not None:
+        line = line_at(model, design, predict, x.mean(axis=0))
+        with model:
+            mean = pm.Deterministic("mean_new", line, dims="new")
+            sd = sigma or pm.math.sqrt(model["variance"])
+            pm.Normal("y_new", mean, sd, dims="new")
+    model.settings, model.plot_fit = design.baselines, RegressionPlot(design, y, label)
     model.no_evidence, model.auxiliary = no_evidence, ["level", "log_sigma"]
     return model
 

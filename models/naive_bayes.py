@@ -95,7 +95,7 @@ def naive_bayes(
     weights = checks.one_each("weights", weights, len(columns), "row", shared=True)
     checks.sized("weights", int(weights.sum()), "observations in all")
     smoothing = checks.positive("smoothing", smoothing)
-    classes = _in_order(labels)
+    classes = checks.in_order(labels)
     checks.sized("labels", len(classes), "classes", least=2, most=MAX_LEVELS)
     row_class = pd.Index(classes).get_indexer(labels)
     if levels is not None:
@@ -107,7 +107,7 @@ def naive_bayes(
         # A missing value sums out of the likelihood, so its cell is just not counted.
         seen = column.notna().to_numpy()
         values = checks.labels("features", column[seen])
-        known = _in_order(values) if levels is None else levels
+        known = checks.in_order(values) if levels is None else levels
         checks.sized("features", len(known), f"levels in column {name}", least=1, most=MAX_LEVELS)
         level = pd.Index(known).get_indexer(values)
         if (level < 0).any():
@@ -126,9 +126,3 @@ def naive_bayes(
         if name not in varying
     }
     return model
-
-
-def _in_order(values: np.ndarray) -> list[str]:
-    """Return the distinct values: numbers by size, then words by the alphabet."""
-    distinct = np.sort(pd.unique(values))
-    return list(distinct[np.argsort(pd.to_numeric(distinct, errors="coerce"), kind="stable")])

@@ -1,15 +1,21 @@
 """What the factories do about the parameters of a prior that were left out."""
 
+import numpy as np
 import pymc as pm
+from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
 from closedform import checks
+from models.predictors import Design
 
 # A prior that is meant to say little is this many times as wide as the data suggest.
 WIDE = 10
 # A default contradicts the data if the prior gives less probability than this to data as extreme:
 # the prior predictive p-value (Box 1980). It is small so that ordinary luck is not refused.
 CONFLICT = 1e-3
+# The prior sd of the change in log odds or log rate when a predictor moves by its own sd. It is
+# rstanarm's default, and allows for factors of up to about 100.
+SLOPE_SD = 2.5
 
 
 def taken_from_data(**arguments: object) -> str | None:
@@ -72,6 +78,32 @@ def variance_parameters(
     if shape is None and scale is None:
         return None, None
     return gamma_parameters(shape, scale, freedom / 2, squares / 2, rate_name="scale")
+
+
+def coefficients(
+    design: Design, mean: ArrayLike | None, sd: ArrayLike | None, level_sd: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a centre for x, and the Normal priors' means and sds for the level there and slopes.
+
+    A prior that is given is for the intercept, so its centre is 0. The default looks at the
+    predictors but never at the response, so the model still has an evidence.
+    """
+    x, size = design.matrix, 1 + len(design.names)
+    checks.sized("y", len(x), "rows", least=1)
+    if sd is not None:
+        means = checks.numbers("prior_mean", 0 if mean is None else mean, ndim=1)
+        sds = checks.positive("prior_sd", sd, ndim=1)
+        return (
+            np.zeros(size - 1),
+            checks.one_each("prior_mean", means, size, "coefficient", shared=True),
+            checks.one_each("prior_sd", sds, size, "coefficient", shared=True),
+        )
+    if mean is not None:
+        raise checks.InputError("prior_mean", "is only half of a prior: give prior_sd as well")
+    if not (ranges := np.ptp(x, axis=0)).all():
+        problem = f"has a column, {design.names[ranges.argmin()]}, that is constant"
+        raise checks.InputError("x", f"{problem}: leave it out, or give prior_sd")
+    return x.mean(axis=0), np.zeros(size), np.append(level_sd, SLOPE_SD / x.std(axis=0))
 
 
 def unknown_sd(shape: float | None, scale: float | None) -> TensorVariable:
