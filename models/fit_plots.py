@@ -64,8 +64,12 @@ class RegressionPlot:
         self._residuals(axes[-1], expected)
         canvas.add_legend(figure)
         if len(self.design.levels) > 1 and numeric:
-            rest = f" The first {MOST_PANELS} numeric ones are shown." * (len(numeric) > MOST_PANELS)
-            figure.supxlabel(f"A curve holds the other predictors at its points' means.{rest}", size=9)
+            rest = f" The first {MOST_PANELS} numeric ones are shown." * (
+                len(numeric) > MOST_PANELS
+            )
+            figure.supxlabel(
+                f"A curve holds the other predictors at its points' means.{rest}", size=9
+            )
         return figure
 
     def _groups(self, most: int) -> dict[str, np.ndarray]:
@@ -138,7 +142,10 @@ def plot_clusters(model: pm.Model, points: np.ndarray, names: list[str], draws: 
         figures.pooled(draws, name) for name in ("weights", "means", "covariances")
     )
     # A covariance's mean need not exist, so the median is drawn.
-    weights, means, covariances = weights.mean(axis=0), *(np.median(x, 0) for x in (means, covariances))
+    weights, means, covariances = (
+        weights.mean(axis=0),
+        *(np.median(x, 0) for x in (means, covariances)),
+    )
     shares = responsibilities(model, draws) if len(weights) > 1 else np.ones((len(points), 1))
     rows = _thinned(np.lexsort([-shares.max(axis=1), shares.argmax(axis=1)]))
     colours = [COLOURS[k % len(COLOURS)] for k in range(len(weights))]

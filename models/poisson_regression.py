@@ -116,7 +116,9 @@ def poisson_regression(
             rate = pm.Deterministic("rate_new", pm.math.exp(log_rate), dims="new")
             pm.Poisson("y_new", rate * new_exposure, dims="new")
     model.settings, model.auxiliary = design.baselines, ["level"]
-    model.plot_fit = RegressionPlot(design, y / exposure, label, np.exp, lambda rate: rate / exposure)
+    model.plot_fit = RegressionPlot(
+        design, y / exposure, label, np.exp, lambda rate: rate / exposure
+    )
     return model
 
 

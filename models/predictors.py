@@ -75,9 +75,13 @@ class Design:
     def new_rows(self, predict: Any) -> tuple[np.ndarray, list[str]]:
         """Return the matrix of the cases to predict, and a label for each."""
         columns = _columns("predict", predict)
-        if not (isinstance(predict, Mapping | pd.DataFrame) or columns.keys() >= self.levels.keys()):
+        if not (
+            isinstance(predict, Mapping | pd.DataFrame) or columns.keys() >= self.levels.keys()
+        ):
             if len(columns) != len(self.levels):
-                raise checks.InputError("predict", f"must have the columns {', '.join(self.levels)}")
+                raise checks.InputError(
+                    "predict", f"must have the columns {', '.join(self.levels)}"
+                )
             columns = dict(zip(self.levels, columns.values(), strict=True))
         table = {}
         for name, levels in self.levels.items():
@@ -90,7 +94,8 @@ class Design:
         rows = pd.DataFrame(table)
         checks.sized("predict", len(rows), "rows", least=1, most=MAX_PREDICTIONS)
         shown = getattr(predict, "attrs", {}).get("labels") or [
-            ", ".join(cells) for cells in zip(*(checks.labels("predict", rows[x]) for x in rows), strict=True)
+            ", ".join(cells)
+            for cells in zip(*(checks.labels("predict", rows[x]) for x in rows), strict=True)
         ]
         if len(set(shown)) < len(shown):
             shown = [f"{number}: {label}" for number, label in enumerate(shown, 1)]
@@ -131,7 +136,9 @@ def _columns(argument: str, values: Any) -> dict[str, pd.Series]:
     elif not isinstance(values, pd.DataFrame):
         cells = np.atleast_1d(checks.cells(argument, values))
         if cells.ndim > 2:
-            raise checks.InputError(argument, f"must be a table, not an array of shape {cells.shape}")
+            raise checks.InputError(
+                argument, f"must be a table, not an array of shape {cells.shape}"
+            )
         values = pd.DataFrame(cells)
         numbered = [f"{argument}{place + 1}" for place in range(values.shape[1])]
         values.columns = numbered if len(numbered) != 1 else [argument]
@@ -146,7 +153,9 @@ def _holds_words(column: pd.Series) -> bool:
     return is_text and bool(pd.to_numeric(distinct, errors="coerce").isna().all())
 
 
-def _converted(argument: str, columns: dict[str, pd.Series], name: str, as_text: bool) -> np.ndarray:
+def _converted(
+    argument: str, columns: dict[str, pd.Series], name: str, as_text: bool
+) -> np.ndarray:
     """Return one column as text or as numbers. An error gives the cell's place in the table."""
     try:
         return (checks.labels if as_text else checks.numbers)(argument, columns[name])
@@ -165,8 +174,14 @@ def _levels(column: pd.Series, texts: np.ndarray) -> list[str]:
 
 def _require_few_levels(argument: str, name: str, levels: list[str], most: int) -> None:
     if len(levels) < 2:
-        raise checks.InputError(argument, f"has a column, {name}, with only one category: leave it out")
+        raise checks.InputError(
+            argument, f"has a column, {name}, with only one category: leave it out"
+        )
     if len(levels) > most:
-        problem = f"has a column, {name}, with {len(levels):,} different words such as {levels[0]!r}"
-        advice = "if they are categories, give factors" if most == MAX_WORDS else f"the limit is {most}"
+        problem = (
+            f"has a column, {name}, with {len(levels):,} different words such as {levels[0]!r}"
+        )
+        advice = (
+            "if they are categories, give factors" if most == MAX_WORDS else f"the limit is {most}"
+        )
         raise checks.InputError(argument, f"{problem}: {advice}")

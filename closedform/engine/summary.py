@@ -8,6 +8,7 @@ import pandas as pd
 
 from closedform.engine import limits
 from closedform.engine.marginals.base import Marginal
+from closedform.engine.marginals.credible import CredibleInterval
 from closedform.engine.marginals.table import Tabulated
 from closedform.engine.solved import Solved
 from closedform.errors import NoClosedForm
@@ -23,15 +24,11 @@ def summarise(
     labelled: Iterable[tuple[list[str], Marginal]], ci_prob: float, ci_kind: str
 ) -> pd.DataFrame:
     """Make a row for each element of these marginals, which come with their elements' labels."""
-    if ci_kind not in ("eti", "hdi"):
-        raise ValueError(f"ci_kind must be 'eti' or 'hdi', not {ci_kind!r}")
-    if not 0 < ci_prob < 1:
-        raise ValueError(f"ci_prob must lie between 0 and 1, as 0.89 does, but it is {ci_prob}")
-    interval = f"{ci_kind}{100 * ci_prob:g}"
-    columns = ["mean", "sd", f"{interval}_lb", f"{interval}_ub"]
+    interval = CredibleInterval(ci_prob, ci_kind)
+    columns = ["mean", "sd", *interval.columns]
     index, blocks, sources = [], [np.zeros((0, 5))], []
     for labels, marginal in labelled:
-        ends = marginal.interval(ci_prob) if ci_kind == "eti" else marginal.hdi(ci_prob)
+        ends = interval.of(marginal)
         numbers = [marginal.mean(), marginal.std(), *ends, marginal.standard_error()]
         blocks.append(np.reshape(numbers, (5, -1)).T)
         index += labels

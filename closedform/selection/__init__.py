@@ -1,1 +1,1 @@
-"""Choosing between models by their evidence."""
+"""Choosing between models by their evidence, or by cross-validation."""

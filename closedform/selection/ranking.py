@@ -1,6 +1,6 @@
 """The evidence for a model, and the ranking of models by it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ from closedform.graph.reader import require_valid_shapes
 from closedform.sampling.intended import intended_model
 from closedform.sampling.mixtures import mixture_evidence
 from closedform.sampling.relabel.labels import exchangeable
-from closedform.selection import smc
+from closedform.selection import loo, smc
 from closedform.selection.observations import require_same_data
 from closedform.threads import one_at_a_time
 
@@ -112,16 +112,20 @@ def evidence(
 def rank(
     models: Mapping[str, pm.Model],
     *,
+    by: str = "evidence",
     prior: Mapping[str, float] | None = None,
     random_seed: int | None = None,
     check_data: bool = True,
 ) -> pd.DataFrame:
-    """Rank models of the same data by their evidence.
+    """Rank models of the same data by their evidence, or by how well they predict.
 
     Parameters
     ----------
     models : dict
         The models by name.
+    by : {"evidence", "loo"}
+        "loo" is ArviZ's leave-one-out cross-validation. It depends little on a vague prior, and
+        also suits one that is improper or taken from the data.
     prior : dict, optional
         Their prior weights by name. By default they are equally likely.
     random_seed : int, optional
@@ -135,24 +139,29 @@ def rank(
     pandas.DataFrame
         A row per model, the most probable first: ``log_evidence``, its ``error``, the
         ``bayes_factor`` against the highest evidence, the posterior ``probability``, ``method``.
+
+        By "loo", the best first: ``elpd``, the sum of each observation's log probability given the
+        others, with its Monte Carlo ``error`` and its standard error ``se`` over data sets;
+        ``elpd_diff`` from the best, with its standard error ``dse``; the effective number of
+        parameters ``p``; the stacking ``weight``; whether the estimate is ``reliable``; ``method``.
     """
     if not isinstance(models, Mapping) or not models:
         raise TypeError('rank takes the models by name, as in {"fair": fair, "biased": biased}.')
     for name, model in models.items():
         if not isinstance(model, pm.Model):
             raise TypeError(f"{name!r} must be a pm.Model, not {type(model).__name__}.")
+    if by not in ("evidence", "loo"):
+        raise ValueError(f"by must be 'evidence' or 'loo', not {by!r}.")
+    if by == "loo" and prior is not None:
+        raise ValueError("prior weighs the evidence, so it cannot be given with by='loo'.")
     weights = _prior_weights(list(models), prior)
     if check_data:
         require_same_data(models)
-    seeds = np.random.default_rng(random_seed).integers(2**32, size=len(models))
-    results = []
-    for (name, model), seed in zip(models.items(), seeds, strict=True):
-        try:
-            results.append(evidence(model, random_seed=int(seed)))
-        except NoClosedForm as error:
-            raise type(error)(f"Model {name!r}: {error.reason}", error.advice) from error
-        except ValueError as error:
-            raise ValueError(f"Model {name!r}: {error}") from error
+    if by == "loo":
+        if check_data:
+            loo.require_same_order(models)
+        return loo.table(dict(zip(models, _for_each(loo.score, models, random_seed), strict=True)))
+    results = _for_each(evidence, models, random_seed)
     logs = np.array([each.log for each in results])
     with np.errstate(divide="ignore"):
         joint = logs + np.log(weights)
@@ -169,6 +178,22 @@ def rank(
         index=list(models),
     )
     return table.iloc[np.argsort(-joint, kind="stable")]
+
+
+def _for_each[Result](
+    judge: Callable[..., Result], models: Mapping[str, pm.Model], random_seed: int | None
+) -> list[Result]:
+    """Judge each model with a seed of its own, and name the model in any refusal."""
+    seeds = np.random.default_rng(random_seed).integers(2**32, size=len(models))
+    results = []
+    for (name, model), seed in zip(models.items(), seeds, strict=True):
+        try:
+            results.append(judge(model, random_seed=int(seed)))
+        except NoClosedForm as error:
+            raise type(error)(f"Model {name!r}: {error.reason}", error.advice) from error
+        except ValueError as error:
+            raise ValueError(f"Model {name!r}: {error}") from error
+    return results
 
 
 def _prior_weights(names: list[str], prior: Mapping[str, float] | None) -> np.ndarray:

@@ -11,6 +11,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
+from closedform.engine.marginals.credible import CredibleInterval
 from closedform.errors import NoClosedForm
 from closedform.verdict.claims.reading import ElementClaim
 from closedform.verdict.display import WIDTH, TextTable, display_table
@@ -44,6 +45,8 @@ class Comparison:
         The worst R-hat and ESS, and the share of divergent draws.
     detectable_shift : float or None
         The smallest shift, in posterior sds, that the tests would catch 99 times in 100.
+    interval : CredibleInterval
+        The ``prob`` and the ``kind`` of the interval in the table.
     """
 
     model: Any
@@ -57,6 +60,7 @@ class Comparison:
     diagnostics: Any = None
     findings: list[Finding] = field(default_factory=list)
     detectable_shift: float | None = None
+    interval: CredibleInterval = CredibleInterval()
 
     @property
     def verdict(self) -> str:
@@ -135,7 +139,7 @@ class Comparison:
     @cached_property
     def _table(self) -> Table:
         return comparison_table(
-            self.model, self.quantities, self.claims, self.findings, self.posterior
+            self.model, self.quantities, self.claims, self.findings, self.posterior, self.interval
         )
 
     @property

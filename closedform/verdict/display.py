@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from closedform.engine.marginals.base import Marginal
+from closedform.engine.marginals.credible import CredibleInterval
 from closedform.graph.labels import listing
 from closedform.verdict.digits import rounded
 from closedform.verdict.reference import error_in_sds, unless_refused
@@ -22,7 +23,6 @@ SHORT = 4
 # So many discrete elements get a line of probabilities. Past MOST_STATES only the LIKELIEST states
 # are in it, and past an interquartile range of WIDEST_LISTED even those hold too little to tell.
 MOST_LISTED, MOST_STATES, LIKELIEST, WIDEST_LISTED = 8, 12, 5, 12
-BOUNDS = ["eti89_lb", "eti89_ub"]
 DIAGNOSTICS = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".2f"}
 # The 5.5% quantile of Normal draws has about twice the standard error of their mean.
 BOUND_ERROR = 2
@@ -49,12 +49,19 @@ class TextTable(NamedTuple):
         return "\n".join([self.cells.to_string(), *notes]) if len(self.cells) else ""
 
 
-def display_posterior(posterior: Any, names: Iterable[str] | None = None) -> TextTable:
-    """The mean, sd and 89% interval of an exact posterior's variables, ready to print.
+def display_posterior(
+    posterior: Any,
+    names: Iterable[str] | None = None,
+    *,
+    ci_prob: float = 0.89,
+    ci_kind: str = "eti",
+) -> TextTable:
+    """The mean, sd and interval of an exact posterior's variables, ready to print.
 
-    `names` are the variables to show; by default all.
+    `names` are the variables to show; by default all. `ci_prob` and `ci_kind` are as in `compare`.
     """
-    cells, notes = display_table(posterior_table(posterior, posterior if names is None else names))
+    names, interval = posterior if names is None else names, CredibleInterval(ci_prob, ci_kind)
+    cells, notes = display_table(posterior_table(posterior, names, interval))
     return TextTable(cells.rename(columns=lambda column: column.removeprefix("exact_")), notes)
 
 
@@ -73,8 +80,14 @@ def display_table(table: Table, names: Iterable[str] | None = None) -> TextTable
     rows = rows.assign(short=is_short)
     rows = table.filled(rows.iloc[np.sort(_priority(rows)[:MOST_ROWS])])
     cells = pd.DataFrame([_cells(row, table) for _, row in rows.iterrows()], index=rows.index)
-    cells = cells[[x for x in (*LEADING, *BOUNDS, *DIAGNOSTICS) if x in cells]].fillna(ABSENT)
-    notes = [*_discrete_notes(rows, table), _sources(rows), *_missing_moments(cells)]
+    cells = cells[
+        [x for x in (*LEADING, *table.interval.columns, *DIAGNOSTICS) if x in cells]
+    ].fillna(ABSENT)
+    notes = [
+        *_discrete_notes(rows, table),
+        _sources(rows, table.interval),
+        *_missing_moments(cells),
+    ]
     if total > len(rows):
         notes.append(f"({len(rows)} of {total:,} rows; .table has them all)")
     return TextTable(cells, notes)
@@ -107,7 +120,8 @@ def _cells(row: pd.Series, table: Table) -> dict[str, str]:
     """The cells that this row has. The interval is the exact one, where there is one."""
     source = row.get("exact_source")
     prefix = "exact_" if pd.notna(source) else ""
-    width = row.get(f"{prefix}eti89_ub", np.nan) - row.get(f"{prefix}eti89_lb", np.nan)
+    bounds = table.interval.columns
+    width = row.get(prefix + bounds[1], np.nan) - row.get(prefix + bounds[0], np.nan)
     # Heavy tails can make the sd far larger than the interval, whose digits must still show.
     spreads = [x for x in (row.get(f"{prefix}sd", np.nan), width) if 0 < x < np.inf]
     others = [x for x in (row.get("sd", np.nan), row.get("claim_sd", np.nan)) if 0 < x < np.inf]
@@ -121,7 +135,7 @@ def _cells(row: pd.Series, table: Table) -> dict[str, str]:
     if pd.notna(row.get("mean", np.nan)) or pd.notna(row.get("ess_bulk", np.nan)):
         cells |= {x: rounded(row[x], spread, row[f"mcse_{x}"]) for x in ("mean", "sd")}
         error = (spread or 0) / np.sqrt(row["ess_tail"]) if row["ess_tail"] > 0 else 0
-        cells |= {x: bound(row[x], error) for x in BOUNDS}
+        cells |= {x: bound(row[x], error) for x in bounds}
         cells |= {x: format(row[x], form) for x, form in DIAGNOSTICS.items() if pd.notna(row[x])}
         if not prefix and (drawn := table.element(row["variable"], row["position"])) is not None:
             moments = {"mean": drawn.mean(), "sd": drawn.std()}
@@ -131,7 +145,7 @@ def _cells(row: pd.Series, table: Table) -> dict[str, str]:
         for column in ("exact_mean", "exact_sd"):
             unsettled = np.isnan(row[column]) and source == "draws"
             cells[column] = UNSETTLED if unsettled else rounded(row[column], spread, error)
-        cells |= {x: bound(row[f"exact_{x}"], error) for x in BOUNDS}
+        cells |= {x: bound(row[f"exact_{x}"], error) for x in bounds}
     if isinstance(written := row.get("claim_text"), str):
         cells["claim_mean"] = written or rounded(row["claim_mean"], spread)
         if not written:
@@ -139,7 +153,7 @@ def _cells(row: pd.Series, table: Table) -> dict[str, str]:
     return cells
 
 
-def _sources(rows: pd.DataFrame) -> str:
+def _sources(rows: pd.DataFrame, interval: CredibleInterval) -> str:
     """A note on which numbers are in closed form, which numerical and which from draws."""
     sources = rows.get("exact_source", pd.Series(None, rows.index))
     kinds = {}
@@ -155,7 +169,7 @@ def _sources(rows: pd.DataFrame) -> str:
     rest = " Rows with no exact value show the draws' interval." * bool(sources.isna().any())
     return (
         "(mean and sd are from the sampler's draws. "
-        f"The exact values and the 89% interval are {how}.{rest})"
+        f"The exact values and the {interval} are {how}.{rest})"
     )
 
 

@@ -7,6 +7,7 @@ import pymc as pm
 import xarray as xr
 
 from closedform.engine import posterior as engine
+from closedform.engine.marginals.credible import CredibleInterval
 from closedform.errors import AuditFailed, InvalidModel, NoClosedForm
 from closedform.graph.reader import require_valid_shapes
 from closedform.threads import one_at_a_time
@@ -32,6 +33,8 @@ def compare(
     always_sample: bool = False,
     random_seed: int | None = None,
     progressbar: bool | None = None,
+    ci_prob: float = 0.89,
+    ci_kind: str = "eti",
 ) -> Comparison:
     """Hold a sampler's draws, or your own answer, against the model's exact posterior.
 
@@ -57,6 +60,9 @@ def compare(
         Seeds the sampler.
     progressbar : bool, optional
         Passed to `sample`.
+    ci_prob, ci_kind
+        The probability of the table's interval, and whether it has equal tails ("eti") or is the
+        shortest ("hdi"). They do not affect the verdict.
 
     Returns
     -------
@@ -78,6 +84,7 @@ def compare(
     model = pm.modelcontext(model)
     if not model.free_RVs:
         raise ValueError("The model has no unknowns to compare. cf.evidence gives its evidence.")
+    interval = CredibleInterval(ci_prob, ci_kind)
     require_valid_shapes(model)
     claims = read_claims(model, claim) if claim is not None else Claims()
     quantities = read_quantities(model, draws) if draws is not None else []
@@ -94,7 +101,9 @@ def compare(
         )
         quantities = read_quantities(model, draws)
     quantities = [_referred(each, reference) for each in quantities]
-    result = Comparison(model, posterior, refusal, draws, quantities, claims.elements)
+    result = Comparison(
+        model, posterior, refusal, draws, quantities, claims.elements, interval=interval
+    )
     if draws is not None:
         result = judge_draws(result, reference)
     if claim is not None:

@@ -15,6 +15,7 @@ import pymc as pm
 import xarray as xr
 
 from closedform.engine.marginals.base import Marginal
+from closedform.engine.marginals.credible import CredibleInterval
 from closedform.engine.marginals.empirical import Empirical
 from closedform.threads import one_at_a_time
 from closedform.verdict.claims.reading import ElementClaim
@@ -22,8 +23,6 @@ from closedform.verdict.quantities import Quantity, variable_shapes
 from closedform.verdict.reference import error_in_sds, unless_refused
 from closedform.verdict.statistics import Finding
 
-# ArviZ's default interval, with equal tails.
-INTERVAL = 0.89
 LEADING = ["mean", "exact_mean", "claim_mean", "sd", "exact_sd", "claim_sd"]
 # The outline's columns: the row's variable and its flat position there, whether that is an
 # unknown, and whether it is discrete.
@@ -37,6 +36,7 @@ class Table:
     outline: pd.DataFrame
     exact: dict[str, Marginal]
     drawn: dict[str, Quantity]
+    interval: CredibleInterval
 
     @one_at_a_time
     def filled(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -46,9 +46,9 @@ class Table:
             positions = own["position"].to_numpy(int)
             columns: dict[str, Any] = {}
             if name in self.drawn:
-                columns |= _drawn_columns(self.drawn[name].by_element[positions])
+                columns |= _drawn_columns(self.drawn[name].by_element[positions], self.interval)
             if name in self.exact:
-                columns |= _exact_columns(self.exact[name].take(positions))
+                columns |= _exact_columns(self.exact[name].take(positions), self.interval)
             parts.append(pd.DataFrame(columns | dict(own.items()), own.index))
         return pd.concat(parts) if parts else rows
 
@@ -74,6 +74,7 @@ def comparison_table(
     claims: list[ElementClaim],
     findings: list[Finding],
     posterior: Any,
+    interval: CredibleInterval,
 ) -> Table:
     """A row for each element that was drawn or claimed.
 
@@ -109,10 +110,10 @@ def comparison_table(
         tests = sum(finding.tests for finding in findings)
         adjusted = {finding.label: min(1.0, tests * finding.p_value) for finding in findings}
         outline["p_value"] = [adjusted.get(label, np.nan) for label in outline.index]
-    return Table(outline, exact, drawn)
+    return Table(outline, exact, drawn, interval)
 
 
-def posterior_table(posterior: Any, names: Iterable[str]) -> Table:
+def posterior_table(posterior: Any, names: Iterable[str], interval: CredibleInterval) -> Table:
     """A row for each element of these variables of an exact posterior."""
     exact = {name: posterior[name] for name in names}
     labels = posterior.solved.description.labels
@@ -120,7 +121,8 @@ def posterior_table(posterior: Any, names: Iterable[str]) -> Table:
         _outline(name, labels(name, each.shape), name in posterior.variables, each.discrete)
         for name, each in exact.items()
     ]
-    return Table(pd.concat(outlines) if outlines else pd.DataFrame(columns=OUTLINE), exact, {})
+    outline = pd.concat(outlines) if outlines else pd.DataFrame(columns=OUTLINE)
+    return Table(outline, exact, {}, interval)
 
 
 def _outline(name: str, labels: list[str], free: bool, discrete: bool) -> pd.DataFrame:
@@ -128,24 +130,26 @@ def _outline(name: str, labels: list[str], free: bool, discrete: bool) -> pd.Dat
     return pd.DataFrame(dict(zip(OUTLINE, columns, strict=True)), labels)
 
 
-def _exact_columns(marginal: Marginal) -> dict[str, Any]:
+def _exact_columns(marginal: Marginal, interval: CredibleInterval) -> dict[str, Any]:
     """A vector's means, sds and intervals, with where they come from and how accurate they are."""
-    lower, upper = marginal.ppf([[(1 - INTERVAL) / 2], [(1 + INTERVAL) / 2]]).astype(float)
+    ends = zip(interval.columns, interval.of(marginal), strict=True)
     return {
         "exact_mean": marginal.mean().astype(float),
         "exact_sd": marginal.std().astype(float),
-        "exact_eti89_lb": lower,
-        "exact_eti89_ub": upper,
+        **{f"exact_{column}": np.asarray(end, float) for column, end in ends},
         "exact_source": marginal.source,
         "exact_error": error_in_sds(marginal),
     }
 
 
-def _drawn_columns(values: np.ndarray) -> dict[str, Any]:
+def _drawn_columns(values: np.ndarray, interval: CredibleInterval) -> dict[str, Any]:
     """ArviZ's summary of draws with the axes (element, chain, draw)."""
     draws = xr.Dataset({"x": (("element", "chain", "draw"), values.astype(float))})
     tree = xr.DataTree.from_dict({"posterior": draws})
     # Constant draws have no R-hat; the verdict says what that means.
     with np.errstate(all="ignore"):
-        summary = az.summary(tree, ci_prob=INTERVAL, ci_kind="eti", round_to="none")
+        summary = az.summary(tree, ci_prob=interval.prob, ci_kind=interval.kind, round_to="none")
+    # ArviZ names an interval of 99.5% after 99.
+    ends = [column for column in summary if column.startswith(interval.kind)]
+    summary = summary.rename(columns=dict(zip(ends, interval.columns, strict=True)))
     return {column: summary[column].to_numpy(float) for column in summary}

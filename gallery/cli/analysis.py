@@ -24,9 +24,16 @@ class Analysis:
     model: Any
     claim: dict[str, Any]
     seed: int
+    ci_prob: float
+    ci_kind: str
     posterior: Any = None
     refusal: cf.NoClosedForm | None = None
     comparison: Any = None
+
+    @property
+    def bounds(self) -> list[str]:
+        """The names of the tables' two ends of the interval, such as ``eti89_lb``."""
+        return [f"{self.ci_kind}{100 * self.ci_prob:g}_{end}" for end in ("lb", "ub")]
 
     @property
     def sampled(self) -> bool:
@@ -74,7 +81,7 @@ def analyse(
     BadInput
         If the model or the claim is at fault. Any other exception is a bug of ours.
     """
-    analysis = Analysis(model, claim or {}, options.seed)
+    analysis = Analysis(model, claim or {}, options.seed, options.ci_prob, options.ci_kind)
     if claim and not model.free_RVs:
         raise BadInput("there is a claim, but the model has no unknown for it to be about")
     # With no unknowns there is nothing to sample, but there is still an evidence.
@@ -96,6 +103,8 @@ def analyse(
                 always_sample=must_sample,
                 random_seed=options.seed,
                 progressbar=False if options.json or spare_sampler else None,
+                ci_prob=options.ci_prob,
+                ci_kind=options.ci_kind,
             )
             analysis.comparison = _without_refusal(comparison)
     except (cf.InvalidModel, cf.InvalidClaim, cf.ImpossibleData) as error:

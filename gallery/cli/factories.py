@@ -18,7 +18,7 @@ from gallery.cli.errors import BadInput, choose
 # Found by its place beside this package: by name, a user's own models.py might be found instead.
 FOLDER = Path(__file__).parents[2] / "models"
 # The annotations of ``models.columns``, and the kind of column that each asks the reader for.
-KINDS = {"Labels": "labels", "Outcomes": "outcomes", "Times": "times"}
+KINDS = {"Labels": "labels", "Outcomes": "outcomes", "Times": "times", "Predictors": "predictors"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Parameter:
 
     @property
     def kind(self) -> str:
-        """What a column is converted to: numbers, labels, outcomes or times."""
+        """What a column is converted to: numbers, labels, outcomes, times or predictors."""
         return next((kind for name, kind in KINDS.items() if name in self.types), "numbers")
 
     @property

@@ -3,14 +3,15 @@
 import argparse
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from closedform.checks import InputError
 from gallery.cli.errors import BadInput
 from gallery.cli.factories import Parameter
+from gallery.cli.reading.new_rows import read_new_rows
 from gallery.cli.reading.table import DataFile, Request
 from gallery.cli.report import output, targets
 from gallery.cli.report.result import Result
@@ -18,33 +19,38 @@ from gallery.cli.report.result import Result
 DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # A float holds every whole number of up to this many digits.
 MAX_DIGITS = 15
-# The ends of the 89% interval that every summary shows.
-INTERVAL = (0.055, 0.945)
 
 
 def fit_command(options: argparse.Namespace) -> int:
     """Read the data, build the model, analyse it and write the results."""
-    targets.check_targets(options, [options.file] if options.file else [])
+    predict = vars(options).get("--predict")
+    targets.check_targets(
+        options, [Path(x) for x in (options.file, predict and predict[:255]) if x]
+    )
     arguments, file = read_arguments(options)
     notes = file.notes if file else []
     if not any(each.is_data and each.name in arguments for each in options.factory.parameters):
         notes = ["No data were given, so this is the lesson's example."]
     notes = [*notes, *_read_as_lists(options, arguments)]
+    if predict is not None:
+        names = _predictor_names(arguments)
+        arguments["predict"], more = read_new_rows(predict, names, file, options)
+        notes = [*notes, *more]
 
     from gallery.cli.report.summary import examine  # imports PyMC, so only once the file is read
 
     with output.only_json(options):
         print(*notes, sep="\n", end="\n\n" if notes else "", flush=True)
-        try:
-            model = options.factory.load()(**arguments)
-        except InputError as error:
-            raise BadInput(_explain(error, options, arguments, file)) from None
-        if reason := getattr(model, "no_evidence", None):
-            model.no_evidence = _with_options(reason, options)
         result = Result(options.factory.name, options.file, notes=notes)
+        if isinstance(arguments.get("components"), list):
+            model = _best_mixture(result, options, arguments, file)
+        else:
+            model = _build(options, arguments, file)
         analysis = examine(model, result, options)
         if result.predictive_warning:
             result.predictive_warning = _with_row(result.predictive_warning, analysis, arguments)
+        if hasattr(model, "conclusions"):
+            result.conclusions = model.conclusions()
         output.show(result, options)
         calendars = [column.as_date for column in file.columns.values()] if file else []
         if hasattr(model, "time_variable") and (as_date := next(filter(None, calendars), None)):
@@ -53,10 +59,53 @@ def fit_command(options: argparse.Namespace) -> int:
     return output.finish([result], options, as_list=False)
 
 
+def _build(options: argparse.Namespace, arguments: dict[str, Any], file: DataFile | None) -> Any:
+    """Return the factory's model, with its complaints and advice in the command's words."""
+    try:
+        model = options.factory.load()(**arguments)
+    except InputError as error:
+        raise BadInput(_explain(error, options, arguments, file)) from None
+    if reason := getattr(model, "no_evidence", None):
+        model.no_evidence = _with_options(reason, options)
+    return model
+
+
+def _best_mixture(
+    result: Result, options: argparse.Namespace, arguments: dict[str, Any], file: DataFile | None
+) -> Any:
+    """Rank a model for each number of components, note that in `result`, and return the best."""
+    from gallery.cli.ranking import choose
+
+    counts = arguments["components"]
+    built = [_build(options, arguments | {"components": count}, file) for count in counts]
+    models = dict(zip(map(int, counts), built, strict=True))
+    best, table, result.ranking_lines = choose(models, options.seed)
+    result.ranking = table.to_dict("index")
+    output.say("\n".join(result.ranking_lines))
+    return models[best]
+
+
+def _predictor_names(arguments: dict[str, Any]) -> list[str]:
+    """Return the names that a regression gives to the columns of `x` and `factors`."""
+    names = []
+    for argument in ("x", "factors"):
+        values = arguments.get(argument)
+        if isinstance(values, pd.Series | pd.DataFrame):
+            names += list(pd.DataFrame(values))
+        elif isinstance(values, list) and isinstance(values[0], list) and len(values[0]) > 1:
+            names += [f"{argument}{place + 1}" for place in range(len(values[0]))]
+        elif values is not None:
+            names.append(argument)
+    if not names:
+        raise BadInput("--predict needs data of your own: give --x and --y as well")
+    return list(dict.fromkeys(names))
+
+
 def read_arguments(options: argparse.Namespace) -> tuple[dict[str, Any], DataFile | None]:
     """Return the factory's arguments by name, and the file that its data came from, if any."""
     given = {each: vars(options)[each.option] for each in options.factory.parameters}
-    given = {parameter: text for parameter, text in given.items() if text is not None}
+    # New rows are read once the data's own columns are known.
+    given = {x: text for x, text in given.items() if text is not None and "NewRows" not in x.types}
     requests = {
         parameter: Request(text, parameter.kind, parameter.takes_gaps)
         for parameter, text in given.items()
@@ -125,15 +174,15 @@ def _literal(text: str) -> int | float | str:
 def _as_dates(name: str, analysis: Any, as_date: Callable[[float], str]) -> str:
     """Say in dates where a discrete variable lies that counts days."""
     if analysis.posterior is not None:
-        marginal = analysis.posterior[name]
-        likeliest, (first, last) = marginal.mode(), marginal.ppf(INTERVAL)
+        likeliest = analysis.posterior[name].mode()
+        table = analysis.posterior.summary(name, analysis.ci_prob, analysis.ci_kind)
     else:
-        draws = analysis.draws.posterior[name].to_numpy().ravel()
-        likeliest = pd.Series(draws).mode()[0]
-        first, last = np.quantile(draws, INTERVAL, method="inverted_cdf")
+        likeliest = analysis.draws.posterior[name].to_series().mode()[0]
+        table = analysis.comparison.table
+    first, last = table.loc[name, analysis.bounds]
     return (
         f"As a date, {name} is most probably {as_date(likeliest)}, "
-        f"and its 89% interval is {as_date(first)} to {as_date(last)}."
+        f"and its {100 * analysis.ci_prob:g}% interval is {as_date(first)} to {as_date(last)}."
     )
 
 
@@ -154,6 +203,8 @@ def _explain(
     option = "--" + error.argument.replace("_", "-")
     message = f"{option} {_with_options(error.problem, options)}"
     value = arguments.get(error.argument)
+    if error.argument == "predict":
+        return message
     if file and isinstance(value, pd.Series | pd.DataFrame) and len(error.index) >= value.ndim:
         column = value.name if value.ndim == 1 else value.columns[error.index[1]]
         return f"{file.cell_name(value.index[error.index[0]], column)}: {message}"

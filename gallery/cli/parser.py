@@ -17,6 +17,13 @@ EXIT_STATUS = (
     "Exit status: 0 agree or unchecked, 1 disagree, 2 bad input, 3 inconclusive, 4 a bug of ours."
 )
 
+# What the command does with a factory's setting, beyond passing it on.
+FURTHER_HELP = {
+    "predict": ' Give a file with the same columns, rows such as "age=30,sex=male;age=8,sex=male", '
+    "or for one predictor a list such as 5,6.",
+    "components": "; several, such as 1,2,3, are ranked first",
+}
+
 
 class Parser(argparse.ArgumentParser):
     """A parser that takes ``-1,2`` and ``-1e9`` for values, and no option for a longer one."""
@@ -131,6 +138,7 @@ def _parse_fit(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Na
         # A default in capitals is the name of a table in the factory's file.
         default = "the example's" if str(parameter.default).isupper() else parameter.default
         shown = "" if default in (None, "None") else f" (default: {default})"
+        shown += FURTHER_HELP.get(parameter.name, "")
         kind: dict[str, Any] = (
             {"action": argparse.BooleanOptionalAction}
             if parameter.is_flag
@@ -167,6 +175,19 @@ def _add_analysis(parser: argparse.ArgumentParser) -> None:
         default=random.SystemRandom().randrange(1_000_000),
         help="for the sampler (default: a new one, which is printed)",
     )
+    group.add_argument(
+        "--ci-prob",
+        type=_probability,
+        default=0.89,
+        metavar="P",
+        help="the probability of the intervals in tables (default: 0.89)",
+    )
+    group.add_argument(
+        "--ci-kind",
+        choices=["eti", "hdi"],
+        default="eti",
+        help="intervals with equal tails, or the shortest (default: eti)",
+    )
     group.add_argument("--json", action="store_true", help="print only JSON")
     group.add_argument("--report", type=Path, metavar="OUT.html", help="write a page to hand in")
     group.add_argument("--save", type=Path, metavar="OUT.nc", help="write the draws as NetCDF")
@@ -181,6 +202,12 @@ def _at_least(least: int) -> Callable[[str], int]:
         return int(text)
 
     return convert
+
+
+def _probability(text: str) -> float:
+    if not re.fullmatch(r"0?\.\d+", text) or not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError("must lie between 0 and 1, as 0.94 does")
+    return float(text)
 
 
 def _lazy(module: str, function: str) -> Callable[[argparse.Namespace], int]:

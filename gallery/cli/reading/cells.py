@@ -48,7 +48,8 @@ class Column:
 
     `where` names the cell in a row. `decimal_commas` says that the file comes from where a
     thousand is written 1.000. After a conversion, `unit` says what the numbers count if the cells
-    were percentages or dates, and `as_date` turns such a number back into a date.
+    were percentages or dates, and `as_date` turns such a number back into a date, counted from
+    `first_day`. `is_names` says that they were read as names.
     """
 
     def __init__(
@@ -65,11 +66,13 @@ class Column:
         self.codes, distinct = pd.factorize(cells.to_numpy())
         self.every = {cell: tidy(cell) for cell in distinct}
         self.texts = {c: text for c, text in self.every.items() if text.casefold() not in self.gaps}
-        self.unit = ""
+        self.unit, self.is_names = "", False
+        self.first_day: Any = None
         self.as_date: Callable[[float], str] | None = None
 
     def labels(self) -> pd.Series:
         """Return the names as they were typed, and NaN where one is missing."""
+        self.is_names = True
         self._ask_about_missing()
         names, spellings, choice = {}, dict[str, str](), self.options.similar_names
         for cell, text in self.texts.items():
@@ -89,6 +92,12 @@ class Column:
         if values.dtype == object and len(set(map(key, self.texts))) < 2:
             self._ask_about_missing()  # NA may be the other outcome
         return values
+
+    def predictors(self) -> pd.Series:
+        """Return names if no cell is a number or a date, and else what `times` does."""
+        values = self.times()
+        is_words = set(map(type, values.dropna().unique())) == {str}
+        return self.labels() if is_words else values
 
     def times(self) -> pd.Series:
         """Return numbers as they are, and dates as the days since the earliest one."""
@@ -112,7 +121,7 @@ class Column:
         start, day = dates.min().normalize(), pd.Timedelta(days=1)
         style = "%Y-%m-%d" + " %H:%M:%S" * any(dates != dates.normalize())
         self.as_date = lambda days: f"{(start + days * day).round('s'):{style}}"
-        self.unit = f"days since {self.as_date(0)}"
+        self.unit, self.first_day = f"days since {self.as_date(0)}", start
         return self._by_row(dict(zip(self.texts, (dates - start) / day, strict=True)))
 
     def numbers(self, *, truth_values: bool = True) -> pd.Series:

@@ -174,18 +174,20 @@ class DataFile:
             "," in cell and is_number(cell) for row in header.sample.values() for cell in row
         )
         self.columns: dict[tuple[int, str], Column] = {}
+        values = {}
         for place, kind in wanted:
             name, texts = header.names[place], cells[place]
             if place in filled:
                 texts = texts.where(texts != "").ffill().fillna("")
-            elif "" not in self.options.missing and (
-                place in self.sheet.merged or (kind == "labels" and _heads_groups(texts))
+            where = partial(self.cell_name, column=name)
+            column = self.columns[place, kind] = Column(texts, self.options, where, decimal_commas)
+            values[place, kind] = getattr(column, kind)()
+            if not (place in filled or "" in self.options.missing) and (
+                place in self.sheet.merged or (column.is_names and _heads_groups(texts))
             ):
                 doubt = f"{self.sheet.name}, column {name}: an empty cell may repeat the one above"
                 ask(doubt, f'--fill-down "{name}" if it does', '--missing "" if it is missing')
-            where = partial(self.cell_name, column=name)
-            self.columns[place, kind] = Column(texts, self.options, where, decimal_commas)
-        return pd.DataFrame({at: getattr(column, at[1])() for at, column in self.columns.items()})
+        return pd.DataFrame(values)
 
     def _summary_rows(
         self, frame: pd.DataFrame, firsts: pd.Series, labels: dict[int, str]
@@ -193,7 +195,7 @@ class DataFile:
         """Return the rows of totals to leave out. Stop unless that was asked for, or is proved."""
         if self.options.totals == "keep" or frame.empty:
             return []
-        named = [at for at in self.columns if at[1] == "labels"]
+        named = [at for at, column in self.columns.items() if column.is_names]
         summed = [at for at, column in self.columns.items() if not (at in named or column.as_date)]
         numbers = frame[summed].apply(pd.to_numeric, errors="coerce").dropna(axis=1, how="all")
         numbers = numbers.astype(float).replace([np.inf, -np.inf], np.nan)
@@ -213,7 +215,7 @@ class DataFile:
         headed = [row for row in rows if re.fullmatch(totals.TOTAL, key(firsts[row]))]
         ends_in_sum = rows[-1] == frame.index[-1] and numbers.iloc[-1].gt(numbers.drop(rows).max())
         if (
-            (0, "labels") in named
+            0 in dict(named)
             or not np.any(ends_in_sum)
             or totals.equal_to("sum", numbers, headed) != rows
         ):

@@ -79,7 +79,9 @@ def summary_table(analysis: Analysis) -> SummaryTable:
     """Return the comparison's table, or the exact posterior's if nothing has been compared."""
     names = shown_names(analysis.model)
     if analysis.comparison is None:
-        table = cf.display_posterior(analysis.posterior, names)
+        table = cf.display_posterior(
+            analysis.posterior, names, ci_prob=analysis.ci_prob, ci_kind=analysis.ci_kind
+        )
     else:
         table = analysis.comparison.display(names)
     return SummaryTable(

@@ -3,7 +3,8 @@
 PyMC's own ``str_repr`` shows ``Gamma(1, <constant>)`` and ``f(variance)``, which hides the prior.
 """
 
-from itertools import repeat
+import re
+from itertools import groupby, repeat
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ LONGEST, DEEPEST = 160, 10
 MOST_VALUES = 12
 # A number with no more digits than this was typed, and is not the result of arithmetic.
 TYPED_DIGITS = 10
+# Of more lines than this that differ only in the numbers that end names, the middle is left out.
+MOST_ALIKE = 12
 
 
 def describe(model: pm.Model) -> list[str]:
@@ -52,9 +55,18 @@ def describe(model: pm.Model) -> list[str]:
             lines.append(f"{name} = {_expression(variable, model, top=True)}")
         elif variable in model.potentials:
             lines.append(f"log density += {_expression(variable, model, top=True)}")
+    lines = _without_repeats(lines)
     if settings := getattr(model, "settings", None):
         lines.append("with " + ", ".join(f"{k} = {_numbers(v)}" for k, v in settings.items()))
     return lines
+
+
+def _without_repeats(lines: list[str]) -> list[str]:
+    """Shorten what a loop has made, such as a Markov chain's steps, to its first and last lines."""
+    runs = [list(run) for _, run in groupby(lines, lambda x: re.sub(r"(?<=[a-z_])\d+\b", "", x))]
+    return [
+        x for run in runs for x in (run if len(run) <= MOST_ALIKE else [run[0], "...", run[-1]])
+    ]
 
 
 def distribution_lines(model: pm.Model, variables: list[Any]) -> list[str]:

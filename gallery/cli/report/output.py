@@ -62,6 +62,7 @@ def text(result: Result) -> str:
             sections[-1].append(_fill(f"Warning: {result.predictive_warning}"))
         if result.sampled:
             sections[-1].append(f"Seed: {result.seed}")
+    sections.append([_fill(line) for line in result.conclusions])
     sections += [[f"Error in the file, which was still judged: {each}"] for each in result.errors]
     if result.answer is not None:  # `fit` prints its notes before it starts work
         sections.append([_fill(note) for note in result.notes])

@@ -39,6 +39,9 @@ def page_parts(analysis: Analysis, names: list[str]) -> dict[str, Any]:
             plots.plot_predictive_check(model, analysis.draws, random_seed=analysis.seed)
         )
 
+    def fit() -> str:
+        return _data_url(model.plot_fit(analysis.draws))
+
     no_steps = posterior is None and _why_not_exact(analysis.refusal)
     no_unknowns = not model.free_RVs and "the model has no unknowns"
     no_data = not analysis.replicates and "the model's data, if any, cannot be simulated from it"
@@ -47,6 +50,8 @@ def page_parts(analysis: Analysis, names: list[str]) -> dict[str, Any]:
         "estimates": _attempt(estimates, no_unknowns),
         "figure": _attempt(figure, no_unknowns),
         "predictive": _attempt(predictive, no_unknowns or no_data),
+        "fit": _attempt(fit, False) if hasattr(model, "plot_fit") else None,
+        "interval": (f"{100 * analysis.ci_prob:g}%", *analysis.bounds),
         "sampler": _sampler(analysis),
         "numerical_error": None if posterior is None else posterior.error,
     }

@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from gallery.cli.analysis import Analysis
     from gallery.cli.report.display import ExactAnswer
 
-SUMMARY = ["mean", "sd", "eti89_lb", "eti89_ub"]
 DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat"]
 # A discrete variable's states are listed if its table has at most this many probabilities.
 MOST_PROBABILITIES = 10_000
@@ -22,7 +21,7 @@ def answer_record(analysis: "Analysis", exact: "ExactAnswer") -> dict[str, Any]:
     record: dict[str, Any] = {"variables": variables, "log_evidence": exact.log_evidence}
     if posterior is not None:
         for name in posterior:
-            variables |= _exact_rows(posterior, name)
+            variables |= _exact_rows(analysis, name)
         record["exact"] = {
             "method": posterior.method,
             "error": posterior.error,
@@ -33,8 +32,9 @@ def answer_record(analysis: "Analysis", exact: "ExactAnswer") -> dict[str, Any]:
     if exact.log_evidence is None:
         record["no_log_evidence"] = exact.no_log_evidence
     if analysis.sampled:
-        for label, row in comparison.table[SUMMARY + DIAGNOSTICS].iterrows():
-            variables.setdefault(label, {**row[SUMMARY], "source": "mcmc"})["mcmc"] = dict(row)
+        summary = ["mean", "sd", *analysis.bounds]
+        for label, row in comparison.table[summary + DIAGNOSTICS].iterrows():
+            variables.setdefault(label, {**row[summary], "source": "mcmc"})["mcmc"] = dict(row)
         if comparison.diagnostics is not None:
             record["diagnostics"] = dict(vars(comparison.diagnostics))
     return record | {"seed": analysis.seed}
@@ -58,15 +58,18 @@ def whole_record(result: Result) -> dict[str, Any]:
         "errors": result.errors,
         "notation": result.notation,
         "notes": result.notes,
+        "conclusions": result.conclusions,
+        "ranking": result.ranking,
     }
     return _plain(record | result.record | {key: value for key, value in optional.items() if value})
 
 
-def _exact_rows(posterior: Any, name: str) -> dict[str, dict[str, Any]]:
+def _exact_rows(analysis: "Analysis", name: str) -> dict[str, dict[str, Any]]:
     """Return the entries of one variable's elements, by label."""
-    marginal = posterior[name]
+    marginal = analysis.posterior[name]
+    table = analysis.posterior.summary(name, analysis.ci_prob, analysis.ci_kind)
     source = "exact" if marginal.exact else "independent draws"
-    rows = {label: {**row, "source": source} for label, row in posterior.summary(name).iterrows()}
+    rows = {label: {**row, "source": source} for label, row in table.iterrows()}
     for row in rows.values():
         for moment in ("mean", "sd"):
             if not math.isfinite(row[moment]):

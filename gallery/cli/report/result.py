@@ -46,6 +46,10 @@ class Result:
         model, or "none" if it makes no claim.
     differs : list of str or None
         What differs from the solution; None if there is no solution.
+    conclusions : list of str
+        What the factory says of the answer in words.
+    ranking, ranking_lines
+        Where several numbers of components were tried, the row of each, and the same for a reader.
     errors : list of str
         The errors in the file that did not keep this model from being judged.
     exact, table, comparison
@@ -66,6 +70,9 @@ class Result:
     seed: int | None = None
     notation: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    conclusions: list[str] = field(default_factory=list)
+    ranking: dict[int, dict[str, Any]] = field(default_factory=dict)
+    ranking_lines: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     exact: "ExactAnswer | None" = None
     table: "SummaryTable | None" = None

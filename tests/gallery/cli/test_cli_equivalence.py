@@ -87,7 +87,7 @@ CASES = [
 def solved(code, claim=None):
     with pm.Model() as model:
         exec(code, SCOPE | {"model": model})
-    options = Namespace(method="both", seed=1, json=True)
+    options = Namespace(method="both", seed=1, json=True, ci_prob=0.89, ci_kind="eti")
     analysis = analyse(model, options, claim, spare_sampler=True)
     return Entry.of("model", analysis), analysis.on_claim
 
