@@ -41,8 +41,9 @@ LONGEST, DEEPEST = 160, 10
 MOST_VALUES = 12
 # A number with no more digits than this was typed, and is not the result of arithmetic.
 TYPED_DIGITS = 10
-# Of more lines than this that differ only in the numbers that end names, the middle is left out.
+# Of more lines than this that differ only in these counters, the middle is left out.
 MOST_ALIKE = 12
+COUNTERS = r"(?<=[a-z_])\d+\b|observed: .*"
 
 
 def describe(model: pm.Model) -> list[str]:
@@ -63,7 +64,7 @@ def describe(model: pm.Model) -> list[str]:
 
 def _without_repeats(lines: list[str]) -> list[str]:
     """Shorten what a loop has made, such as a Markov chain's steps, to its first and last lines."""
-    runs = [list(run) for _, run in groupby(lines, lambda x: re.sub(r"(?<=[a-z_])\d+\b", "", x))]
+    runs = [list(run) for _, run in groupby(lines, lambda x: re.sub(COUNTERS, "", x))]
     return [
         x for run in runs for x in (run if len(run) <= MOST_ALIKE else [run[0], "...", run[-1]])
     ]
@@ -143,6 +144,13 @@ def _expression(
         text = inner(inputs[1], binds)
     elif operation.endswith("Subtensor") and len(inputs) == 2 and op.idx_list == (0,):
         text = f"{inner(inputs[0], TIGHTEST)}[{inner(inputs[1])}]"
+    elif operation == "Subtensor" and op.idx_list == (slice(0, None),):
+        text = f"{inner(inputs[0], TIGHTEST)}[{inner(inputs[1])}:]"
+    elif operation == "MakeVector":
+        items = list(map(inner, inputs))
+        text = (
+            f"[{', '.join(items if len(items) <= MOST_VALUES else [items[0], '...', items[-1]])}]"
+        )
     elif operation == "Neg":
         text = f"-{inner(inputs[0], POWER_LEVEL)}"
         text = f"({text})" if binds > POWER_LEVEL else text

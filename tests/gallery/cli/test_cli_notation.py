@@ -18,7 +18,7 @@ from gallery.cli.report.notation import describe
         (lambda a, b, k: (a + b).sum(), "sum(a + b)"),
         (lambda a, b, k: b.prod(), "f(b)"),
         (lambda a, b, k: (a + b)[k], "(a + b)[k]"),
-        (lambda a, b, k: b[1:], "f(b)"),
+        (lambda a, b, k: b[1:], "b[1:]"),
         (lambda a, b, k: b[:, 1], "f(b)"),
         (lambda a, b, k: b @ b.T, "b @ b.T"),
         (lambda a, b, k: pt.constant([0.1, 0.9])[k], "[0.1, 0.9][k]"),

@@ -1,0 +1,103 @@
+"""A chain of hidden states, each seen only through a noisy observation."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+
+from closedform import checks
+from models.columns import Labels
+
+# Made-up rolls from the occasionally dishonest casino (Durbin et al., Biological Sequence
+# Analysis, section 3.2), which now and then swaps a fair die for one that favours six.
+ROLLS = "3152416234512436626661646636625314251342"
+TRANSITION = ((0.95, 0.05), (0.1, 0.9))
+EMISSION = ((1 / 6,) * 6, (0.1, 0.1, 0.1, 0.1, 0.1, 0.5))
+# Each step is a variable of its own, and the work of each grows with the square of the states.
+MAX_STEPS, MAX_STATES = 300, 20
+
+
+def build_model(
+    seen: list[int], start: ArrayLike, transition: ArrayLike, emission: ArrayLike
+) -> pm.Model:
+    """Return the model of a sequence of symbols, which like the states are numbered from 0."""
+    with pm.Model() as model:
+        moves, symbols = pt.as_tensor(transition), pt.as_tensor(emission)
+        chain = [pm.Categorical("state_0", start)]
+        for step in range(1, len(seen)):
+            chain.append(pm.Categorical(f"state_{step}", moves[chain[-1]]))
+        for step, symbol in enumerate(seen):
+            pm.Categorical(f"seen_{step}", symbols[chain[step]], observed=symbol)
+        pm.Deterministic("state", pt.stack(chain))
+    return model
+
+
+def example() -> pm.Model:
+    """Return the model of the lesson's example, from plain numbers."""
+    # The data, with the faces numbered from 0
+    seen = [int(roll) - 1 for roll in ROLLS]
+
+    # The probabilities of the first state; and in a row for each, of the next and of the symbols
+    start, transition, emission = [0.5, 0.5], TRANSITION, EMISSION
+    return build_model(seen, start, transition, emission)
+
+
+def hidden_markov(
+    seen: Labels | None = None,
+    *,
+    transition: ArrayLike | None = None,
+    emission: ArrayLike | None = None,
+    start: ArrayLike | None = None,
+    symbols: Labels | None = None,
+) -> pm.Model:
+    """A hidden Markov model: state ~ transition[the state before], seen ~ emission[state].
+
+    The states are numbered from 0, so with two of them the mean of `state` is the probability of
+    the second. With no data: 40 made-up rolls from a casino that swaps a fair die (state 0) for
+    one that shows six half of the time (state 1).
+
+    Parameters
+    ----------
+    seen : str or array_like
+        The symbols in the order in which they were seen: a list, or one word such as HHTH.
+    transition : array_like
+        A row for each state, with the probabilities of the next state.
+    emission : array_like
+        A row for each state, with the probabilities of the symbols.
+    start : array_like, optional
+        The probabilities of the first state. By default they are equal.
+    symbols : array_like, optional
+        The symbols, in the order of emission's columns. By default those that were seen, sorted.
+
+    Returns
+    -------
+    pm.Model
+        With `state`, which has an element for each step, and those as `state_0`, `state_1`, ...
+    """
+    if seen is None:
+        seen, symbols = ROLLS, list("123456") if symbols is None else symbols
+        transition = TRANSITION if transition is None else transition
+        emission = EMISSION if emission is None else emission
+    is_word = isinstance(seen, str) and not (symbols is not None and seen in np.ravel(symbols))
+    seen = checks.labels("seen", list("".join(str(seen).split())) if is_word else seen)
+    checks.sized("seen", len(seen), "steps", least=1, most=MAX_STEPS)
+    transition = np.atleast_2d(checks.distribution("transition", transition, ndim=2))
+    states = transition.shape[1]
+    checks.sized("transition", states, "states", least=2, most=MAX_STATES)
+    if len(transition) != states:
+        raise checks.InputError("transition", f"must have a row for each of its {states} columns")
+    emission = np.atleast_2d(checks.distribution("emission", emission, ndim=2))
+    if len(emission) != states:
+        raise checks.InputError("emission", f"must have a row for each of the {states} states")
+    start = checks.distribution("start", np.full(states, 1 / states) if start is None else start)
+    checks.one_each("start", start, states, "state")
+    known = checks.in_order(seen) if symbols is None else checks.distinct("symbols", symbols)
+    if len(known) != emission.shape[1]:
+        problem = f"has {emission.shape[1]} columns, but the symbols are {', '.join(known[:20])}"
+        raise checks.InputError("emission", f"{problem}: give symbols, one for each column")
+    checks.require("seen", seen, np.isin(seen, known), f"must be one of {', '.join(known)}")
+
+    model = build_model([known.index(each) for each in seen], start, transition, emission)
+    model.settings = {"symbols": " ".join(known)}
+    model.auxiliary = [variable.name for variable in model.free_RVs]  # `state` holds them all
+    return model
