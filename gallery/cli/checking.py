@@ -208,10 +208,12 @@ def _marked(
         results.append(result)
     for name, analysis in analyses.items():
         if all(result.name != name for result in results):
-            judged = f" {analysis.on_claim.reason}" if analysis.on_claim else ""
-            results[-1].notes.append(
-                f"The model `{name}` is not marked: another comes closer.{judged}"
-            )
+            remark = f"The model `{name}` is not marked."
+            if analysis.on_claim:
+                remark += f" {analysis.on_claim.reason}"
+            elif (marked := results[-1]).answer == "wrong":
+                remark += f" Your claim was taken to be about `{marked.name}`."
+            results[-1].notes.append(remark)
     _add_failures(results, failures)
     return results
 

@@ -18,6 +18,8 @@ from gallery.cli.report import output, targets
 from gallery.cli.report.result import Result
 
 DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+# Such as 1,200 or 12,345,678. The like of 120,130,125 is far more often a list.
+THOUSANDS = r"[-+]?[1-9](\d?,\d{3}|\d{0,2}),\d{3}"
 # A float holds every whole number of up to this many digits.
 MAX_DIGITS = 15
 
@@ -143,7 +145,7 @@ def _read_as_lists(options: argparse.Namespace, arguments: dict[str, Any]) -> li
         f"For one number, write {text.replace(',', '')}."
         for each in options.factory.parameters
         if isinstance(arguments.get(each.name), list)
-        and re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3}){1,2}", text := vars(options)[each.option])
+        and re.fullmatch(THOUSANDS, text := vars(options)[each.option])
     ]
 
 

@@ -91,9 +91,7 @@ def _data_differ(student: Entry, solution: Entry) -> str:
             f"The data are the solution's, but their likelihood differs{_contrast(own, expected)}."
         )
     sentence = f"The data differ{_contrast(own, expected)}."
-    if any(
-        re.search(r"\d values\b", line) for line in own + expected
-    ):  # too long to have been written out
+    if any(re.search(r"\d values\b", line) for line in own + expected):  # the lines do not show it
         sentence += (
             f" You observe {values.size:,} values with the sum {values.sum():.10g}, and the "
             f"solution {wanted.size:,} with the sum {wanted.sum():.10g}."

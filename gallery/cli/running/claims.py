@@ -74,6 +74,11 @@ class ClaimLog:
         if _is_claim("claim", claim, []) and all(claim is not seen for seen, _ in self.history):
             self.history.append((claim, self.namespace.get("model")))
 
+    def withdraw(self) -> None:
+        """Forget the present model's `claim`, which a line that failed was meant to replace."""
+        self.history = [each for each in self.history if each[1] is not self.namespace.get("model")]
+        self.namespace["claim"] = None
+
     def collect(self, models: dict[str, pm.Model]) -> Collected:
         """Return all the claims, each with the one of `models` that it is about."""
         collected = Collected()

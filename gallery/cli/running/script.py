@@ -135,7 +135,7 @@ class _Execution:
                 outcome.models[f"model of claim {count}"] = model
         outcome.claims = {n: collected.by_model.get(m, {}) for n, m in outcome.models.items()}
         outcome.failures += collected.problems
-        for error in self.failed_claims.values():  # an earlier claim must not pass in its place
+        for error in self.failed_claims.values():
             outcome.errors.remove(error)
             outcome.failures.append(f"{error}\nThis claim could not be judged: its line failed.")
         outcome.notes += dict.fromkeys(collected.notes)
@@ -196,6 +196,8 @@ class _Execution:
                 raise _GiveUp from None
             if target and (text := self._describe(error)) in self.outcome.errors:
                 self.failed_claims[target] = text
+                if target == "claim":
+                    self.claim_log.withdraw()
         else:
             for failed in [each for each in self.failed_claims if target in (each, "claim")]:
                 del self.failed_claims[failed]

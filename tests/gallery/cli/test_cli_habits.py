@@ -84,6 +84,26 @@ def test_a_failed_claim_may_be_put_right_further_down(command):
     assert result["verdict"] == "agree" and "NameError" in result["errors"][0]
 
 
+@pytest.mark.parametrize(
+    ("text", "verdict", "words"),
+    [
+        (COIN + "claim = stats.beta(4, 8)\nclaim = stats.beta(4, t)", "error", "its line failed"),
+        (COIN + "    pm.Binomial('again', 10, p, observed=3)", "disagree", "with the sum 6"),
+        (
+            COIN.replace("as model", "as post")
+            + "with pm.Model() as model: pm.Beta('p', 1, 1)\nclaim = stats.beta(4, 8)",
+            "disagree",
+            "taken to be about `model`",
+        ),
+    ],
+)
+def test_a_lost_mark_is_explained(command, text, verdict, words):
+    write("solution.py", COIN + "claim = stats.beta(4, 8)")
+    write("hw.py", text)
+    (result,) = command(f"check hw.py --against solution.py {EXACT}").json
+    assert result["verdict"] == verdict and words in str(result)
+
+
 def test_a_number_under_another_name_is_judged_or_mentioned(command):
     write("mine.py", COIN + "my_claim = 0.5")
     write("other.py", COIN + "claim_p = 0.5")
