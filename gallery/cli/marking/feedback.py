@@ -91,7 +91,8 @@ def _data_differ(student: Entry, solution: Entry) -> str:
             f"The data are the solution's, but their likelihood differs{_contrast(own, expected)}."
         )
     sentence = f"The data differ{_contrast(own, expected)}."
-    if any(re.search(r"\d values\b", line) for line in own + expected):  # the lines do not show it
+    is_too_long_to_show = any(re.search(r"\d values\b", line) for line in own + expected)
+    if is_too_long_to_show or not _contrast(own, expected):
         sentence += (
             f" You observe {values.size:,} values with the sum {values.sum():.10g}, and the "
             f"solution {wanted.size:,} with the sum {wanted.sum():.10g}."

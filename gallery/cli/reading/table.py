@@ -233,8 +233,8 @@ class DataFile:
             notes.append(f"Left out {plural(len(rows), 'row')} {reason} ({_at(rows)}).")
         if not header.row:
             notes.append("There is no header, so the columns are called 1, 2 and so on.")
-            if (used := len({place for place, _ in self.columns})) < len(header.names):
-                notes.append(f"Used {used:,} of the {len(header.names):,} columns.")
+            if (width := len({place for place, _ in self.columns})) < len(header.names):
+                notes.append(f"Used {width:,} of the {len(header.names):,} columns.")
         if above := sum(row < header.row for row in header.top):
             notes.append(
                 f"The header is in row {header.row}; skipped {plural(above, 'row')} above."
