@@ -143,7 +143,7 @@ def _cells(row: pd.Series, table: Table) -> dict[str, str]:
     if prefix:
         error = row["exact_error"] * (spread or 0)
         for column in ("exact_mean", "exact_sd"):
-            unsettled = np.isnan(row[column]) and source == "draws"
+            unsettled = np.isnan(row[column]) and source != "closed form"
             cells[column] = UNSETTLED if unsettled else rounded(row[column], spread, error)
         cells |= {x: bound(row[f"exact_{x}"], error) for x in bounds}
     if isinstance(written := row.get("claim_text"), str):

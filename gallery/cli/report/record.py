@@ -73,7 +73,8 @@ def _exact_rows(analysis: "Analysis", name: str) -> dict[str, dict[str, Any]]:
     for row in rows.values():
         for moment in ("mean", "sd"):
             if not math.isfinite(row[moment]):
-                reason = "undefined" if math.isnan(row[moment]) else "infinite"
+                missing = "undefined" if marginal.source == "closed form" else "unsettled"
+                reason = missing if math.isnan(row[moment]) else "infinite"
                 row.setdefault("no_value", {})[moment] = reason
     if marginal.discrete and _has_few_states(marginal):
         states = marginal.states()
