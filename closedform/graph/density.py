@@ -139,8 +139,8 @@ class Stabiliser:
             for output in node.outputs
         }
         # The rewrites look for numbers such as the 1 in 1 + exp(x), so those stay in the graph.
-        numbers = {x: self._number(x) for node in nodes for x in node.inputs if x not in keys}
-        numbers = {x: number for x, number in numbers.items() if number is not None}
+        found = {x: self._number(x) for node in nodes for x in node.inputs if x not in keys}
+        numbers = {x: number for x, number in found.items() if number is not None}
         keys |= {x: number.signature() for x, number in numbers.items()}
         inputs: list[Variable] = []
         slots: dict[Variable, int] = {}

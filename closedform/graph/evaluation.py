@@ -225,8 +225,8 @@ class ShapeEvaluator(Evaluator):
             shape = (*batch, *(self.lengths(n) if isinstance(n, Variable) else n for n in core))
         elif draw is not None and any(isinstance(x.op, Scan) for x in op.fgraph.apply_nodes):
             # A loop that draws cannot be run for its shape, but PyTensor can infer that.
-            shapes = [tuple(x.shape) if hasattr(x.type, "ndim") else None for x in node.inputs]
-            shape = tuple(map(self.lengths, op.infer_shape(node, shapes)[draw.index]))
+            given = [tuple(x.shape) if hasattr(x.type, "ndim") else None for x in node.inputs]
+            shape = tuple(map(self.lengths, op.infer_shape(node, given)[draw.index]))
         else:
             return self.inline(op, [self(x) for x in node.inputs], {})
         return [Blank(shape) if output is draw else None for output in node.outputs]

@@ -103,7 +103,8 @@ def _ends(node: Apply, inputs: list[Any]) -> Ends | None:
         name, axes = core_name(op), reduced_axes(node)
         # All and Any are a minimum and a maximum of truth values, and the product of those is too.
         low, high = _truth(ends[0]) if name in ("All", "Any") else ends[0]
-        rule = {"Sum": np.sum, "Max": np.max, "Min": np.min, "Any": np.max, "All": np.min}.get(name)
+        rules = {"Sum": np.sum, "Max": np.max, "Min": np.min, "Any": np.max, "All": np.min}
+        rule: Any = rules.get(name)
         rule = np.prod if name == "Prod" and np.all(low >= 0) else rule
         return (rule(low, axis=axes), rule(high, axis=axes)) if rule and low.size else None
     if core_name(op) == "Dot":

@@ -32,8 +32,8 @@ def check_shapes(description: Description, factors: Iterable[Variable]) -> None:
             # A length that follows an unknown can only be checked once there are numbers.
             with suppress(VaryingLength):
                 if is_random(node):
-                    own = data is not None and node is factor.owner
-                    _check_parameters(factor.name, node, data.shape[1:] if own else None, shapes)
+                    own = data.shape[1:] if data is not None and node is factor.owner else None
+                    _check_parameters(factor.name, node, own, shapes)
                 elif any(None in getattr(x.type, "shape", ()) for x in node.inputs):
                     _check_operation(factor.name, node, shapes)
 

@@ -66,8 +66,10 @@ def _divergence(posterior: Posterior, prior: Posterior) -> float:
         weights, values = posterior.solved.together(names).weighted_values(names)
         with or_else():
             chances, states = prior.solved.together(names).weighted_values(names)
-            before = dict(zip(_keys(states), chances, strict=True))
-            return float(special.rel_entr(weights, [before.get(x, 0) for x in _keys(values)]).sum())
+            earlier = dict(zip(_keys(states), chances, strict=True))
+            return float(
+                special.rel_entr(weights, [earlier.get(x, 0) for x in _keys(values)]).sum()
+            )
     if len(names) == 1 and sites[min(names)].size == 1:
         after, before = posterior[min(names)], prior[min(names)]
         if after.exact and before.exact:

@@ -69,7 +69,7 @@ def law_mode(law: Law) -> tuple[np.ndarray, np.ndarray] | None:
         return None
     count = law.distribution.numargs
     placement = law.arguments[count:]
-    location, scale = (*placement, *(0.0, 1.0)[len(placement) :])
+    location, scale = [*placement, 0.0][0], placement[1] if len(placement) > 1 else 1.0
     with np.errstate(all="ignore"):
         mode, blocked = formula(*law.arguments[:count])
         mode, blocked, *_ = np.broadcast_arrays(location + scale * mode, blocked, *law.arguments)
@@ -97,7 +97,8 @@ def search_mode(marginal: Any, candidates: np.ndarray, tolerance: float) -> floa
     beside = np.pad(density, 1)
     tops = np.flatnonzero((density >= beside[:-2]) & (density >= beside[2:]))
     tops = tops[np.argsort(-density[tops])[:_REFINED]]
-    refined = [_climb(marginal.pdf, x[max(i - 1, 0)], x[min(i + 1, len(x) - 1)]) for i in tops]
+    padded = np.pad(x, 1, mode="edge")
+    refined = [_climb(marginal.pdf, padded[i], padded[i + 2]) for i in tops]
     x, order = np.unique(np.append(x, refined), return_index=True)
     density = np.append(density, marginal.pdf(refined))[order]
 
