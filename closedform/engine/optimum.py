@@ -100,7 +100,7 @@ def _of_profiles(
     found = Optimum()
     for part in planner.split(sites):
         if any(site.free for site in part):
-            own = planner.planned(description, part, search, MAX_SCALARS)
+            own = planner.planned(description, part, search, MAX_SCALARS, MAX_SCALARS)
             found.values |= own.values
             found.reasons |= own.reasons
             found.greatest |= own.greatest

@@ -1,12 +1,15 @@
 """Splits a model into independent parts, and decides for each what is solved in closed form."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from closedform.engine import limits
 from closedform.engine.blocks.base import Block
+from closedform.engine.blocks.conditional import Conditional
 from closedform.engine.blocks.plan import Plan
 from closedform.engine.blocks.registry import BLOCKS
 from closedform.engine.network import Network
@@ -14,7 +17,7 @@ from closedform.engine.outer.axes import scalars
 from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.weighted import Weighted
 from closedform.engine.solution import Solution
-from closedform.errors import NoClosedForm, or_else
+from closedform.errors import AuditFailed, InvalidModel, NoClosedForm, or_else
 from closedform.graph.description import Description, Site
 from closedform.graph.families import OTHER
 from closedform.graph.symbolic import NotConjugate
@@ -30,6 +33,8 @@ _USUAL_POINTS = (1, 1_000, 10_000, 100_000)
 _FEW_STATES, _QUICK = 8, 2e8
 # The search for peaks sees each listed state on its own, so summing must be this much cheaper.
 _WORTHWHILE = 10
+# Under this many outer scalars, a numerical block is cheaper than making its variables outer too.
+_CHEAP_SCALARS = 2
 
 
 def split(sites: Iterable[Site]) -> list[list[Site]]:
@@ -92,9 +97,58 @@ def solve(
 
 
 def planned[T](
-    description: Description, sites: list[Site], use: Callable[[Plan], T], max_scalars: int
+    description: Description,
+    sites: list[Site],
+    use: Callable[[Plan], T],
+    max_scalars: int,
+    few_scalars: int = limits.LATTICE_SCALARS,
 ) -> T:
     """Find a plan that `use` accepts, and return what it makes of it.
+
+    Closed forms come first, if they leave at most `few_scalars` outer. A numerical block is tried
+    next if it leaves fewer still, and otherwise last.
+    """
+    closed = [block for block in BLOCKS if not block.numerical]
+    suited = (x.numerical for site in sites if site.free for x in _blocks_for(site, description))
+    if max_scalars <= limits.LATTICE_SCALARS or not any(suited):
+        return _with_blocks(description, sites, closed, use, max_scalars)
+    with suppress(_TooMany):
+        return _with_blocks(description, sites, closed, use, few_scalars)
+    refusals: list[NoClosedForm] = []
+    for blocks, limit in ((BLOCKS, _CHEAP_SCALARS), (closed, max_scalars), (BLOCKS, max_scalars)):
+        try:
+            own = use if blocks is closed else partial(_if_numerical, use)
+            return _with_blocks(description, sites, blocks, own, limit)
+        except (InvalidModel, AuditFailed):
+            raise
+        except NoClosedForm as refusal:
+            refusals.insert(0 if blocks is closed else len(refusals), refusal)
+        if blocks is closed and not isinstance(refusals[-1], _TooMany):
+            # The numerical block has had its plan, and a higher limit would find the same one.
+            break
+    raise next((x for x in refusals if not isinstance(x, _TooMany)), refusals[0])
+
+
+class _TooMany(NoClosedForm):
+    """A choice of blocks leaves too many outer scalars."""
+
+
+def _if_numerical[T](use: Callable[[Plan], T], plan: Plan) -> T:
+    """Use a plan only if it has a numerical block. Its other blocks may still decline."""
+    if plan.integrated:
+        return use(plan)
+    Conditional(plan, Integrand(plan).two_points())
+    raise _TooMany("no numerical block applies")
+
+
+def _with_blocks[T](
+    description: Description,
+    sites: list[Site],
+    blocks: list[type[Block]],
+    use: Callable[[Plan], T],
+    max_scalars: int,
+) -> T:
+    """Find a plan with some of these blocks.
 
     Discrete unknowns are outer if their joint states are few enough, since that keeps the closed
     forms of the continuous ones. Otherwise they go to a block that sums them out.
@@ -103,17 +157,17 @@ def planned[T](
     def search[U](blocks: list[type[Block]], use: Callable[[Plan], U]) -> U:
         return _search(description, sites, blocks, use, max_scalars)
 
-    listing = [block for block in BLOCKS if not block.sums]
+    listing = [block for block in blocks if not block.sums]
     work = search(listing, _work) if any(x.free and x.discrete for x in sites) else 0
     if work > limits.WORK:
         if description.log_tail < Description.log_tail:
             # The lists of counts have been lengthened, and may well prove too short again.
-            limits.require(search(BLOCKS, _work), limits.WORK // 5, "longer lists take {} steps")
-        return search(BLOCKS, use)
+            limits.require(search(blocks, _work), limits.WORK // 5, "longer lists take {} steps")
+        return search(blocks, use)
     if work:
         with or_else():
-            if work > _WORTHWHILE * search(BLOCKS, _work):
-                return search(BLOCKS, use)
+            if work > _WORTHWHILE * search(blocks, _work):
+                return search(blocks, use)
     return search(listing, use)
 
 
@@ -182,8 +236,8 @@ def _too_many(reasons: dict[Site, str], limit: int) -> NoClosedForm:
     why = "; ".join(f"'{site.name}' {reasons[site]}" for site in largest)
     count = sum(map(scalars, reasons))
     if count == np.inf:
-        return NoClosedForm(f"{why}, and a Wishart matrix cannot be integrated numerically")
-    return NoClosedForm(
+        return _TooMany(f"{why}, and a Wishart matrix cannot be integrated numerically")
+    return _TooMany(
         f"{why}. That leaves at least {count:,} continuous unknowns to integrate numerically, "
         f"and the limit is {limit}"
     )

@@ -175,11 +175,14 @@ class Site:
 
     def log_density_bounds(self, evaluate: Evaluator) -> Interval:
         """Bounds on the terms of `log_density`, where the evaluator holds ranges of values."""
+        terms = self.formula(evaluate)
+        return Interval.between([-np.inf], [np.inf]) if terms is None else Interval.of(terms)
+
+    def formula(self, evaluate: Evaluator) -> Any:
+        """PyMC's own expression for `log_density` with any kind of values; None if it has none."""
         if self.family in (OTHER, POTENTIAL):
-            return Interval.of(self._formula(evaluate))
-        if self.draw is None:
-            return Interval.between([-np.inf], [np.inf])
-        return Interval.of(self._formula(evaluate, self.value(evaluate)))
+            return self._formula(evaluate)
+        return None if self.draw is None else self._formula(evaluate, self.value(evaluate))
 
     @cached_property
     def _is_table(self) -> bool:

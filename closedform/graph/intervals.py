@@ -148,6 +148,8 @@ def _elementwise(name: str, dtype: str, ends: list[Ends]) -> Ends | None:
             return first if dtype.startswith("float") else (np.trunc(first[0]), np.trunc(first[1]))
         case "Neg":
             return -first[1], -first[0]
+        case "Erfc":
+            return special.erfc(first[1]), special.erfc(first[0])
         case "Sub":
             return first[0] - last[1], first[1] - last[0]
         case "Mul":

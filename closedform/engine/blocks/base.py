@@ -85,6 +85,19 @@ class Listed(NamedTuple):
     chances: np.ndarray
 
 
+class Nodes(NamedTuple):
+    """An expression's values at the nodes of a numerical block, and the nodes' probabilities.
+
+    `point` numbers each row's outer point. The others have the axes (rows, *nodes, elements), with
+    neighbouring nodes side by side. `last` marks the nodes beyond which nothing is known.
+    """
+
+    point: np.ndarray
+    values: np.ndarray
+    chances: np.ndarray
+    last: np.ndarray
+
+
 def blame(arguments: list[Any], how: str) -> NotConjugate:
     """Make the refusal that names the inner variables in these arguments."""
     names = [name for x in arguments if isinstance(x, Form) for name in x.names()]
@@ -109,20 +122,21 @@ class Block(ABC):
     sums : bool
         Whether the block is for discrete variables. These can always be outer, which keeps the
         other blocks' closed forms, so the planner offers them to it only where that is too dear.
+    numerical : bool
+        Whether the block integrates numerically. The planner turns to it only where closed forms
+        leave too many scalars for a lattice. Its marginals come from `nodes`.
     list_ends : dict
         For each of the block's unbounded counts, the last value that is listed.
     cost : int
         Roughly how many numbers one more outer point takes, by which points are batched.
-    error : float
-        The error in the log evidence, for a block that integrates numerically.
     """
 
     method: ClassVar[str]
     independent: ClassVar[bool] = False
     sums: ClassVar[bool] = False
+    numerical: ClassVar[bool] = False
     list_ends: Mapping[str, np.ndarray] = {}
     cost: int = 0
-    error: float = 0.0
 
     def __init__(self, sites: dict[str, Site], context: Context) -> None:
         self.sites, self.context = sites, context
@@ -185,6 +199,14 @@ class Block(ABC):
     def marginal(self, site: Site) -> WeightedLaws:
         """Return the posterior laws of the elements of one of the block's continuous variables."""
         raise self.decline("has no law that can be written down")
+
+    def measure_error(self) -> float:
+        """Return the largest error in what `solve` gave, or refuse if that is too large."""
+        return 0.0
+
+    def nodes(self, expression: Variable, weights: np.ndarray) -> Iterator[Nodes]:
+        """Evaluate an expression at nodes that are fine enough for outer points of such weight."""
+        raise self.decline("has no nodes")
 
     def tables(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Return by name the discrete variables' values, (states, elements), and their chances."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from closedform.engine.blocks.base import Block, Listed, at_rows, blame
+from closedform.engine.blocks.base import Block, Listed, Nodes, at_rows, blame
 from closedform.engine.blocks.plan import Plan
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.prediction import mix, predict, probabilities
@@ -110,10 +110,13 @@ class Conditional:
         solved = sum(block.cost for block in self._blocks.values()) + 8 * self.plan.layout.size
         return 20 + evaluated + self._direct_cost + solved
 
-    @property
-    def error(self) -> float:
-        """The error in the log weights that comes from blocks which integrate numerically."""
-        return sum(block.error for block in self._blocks.values())
+    def measure_error(self) -> float:
+        """Return the error in the log weights that comes from numerical blocks."""
+        return sum(block.measure_error() for block in self._occupied)
+
+    def nodes(self, expression: Variable, weights: np.ndarray) -> list[Nodes]:
+        """Evaluate an expression at a numerical block's nodes, given the outer points' weights."""
+        return self._ask(expression, lambda block: list(block.nodes(expression, weights)))
 
     def marginal(self, site: Site) -> WeightedLaws:
         """Return the laws of the elements of an inner variable."""

@@ -67,6 +67,11 @@ class Plan:
         """The discrete variables that a block sums out."""
         return frozenset(site.name for site, block in self.inner.items() if block.sums)
 
+    @cached_property
+    def integrated(self) -> frozenset[str]:
+        """The continuous variables that a block integrates numerically."""
+        return frozenset(site.name for site, block in self.inner.items() if block.numerical)
+
     def cases(self, points: NamedValues) -> Iterator[tuple[Site, Description, NamedValues]]:
         """List the `Block.cases` of all the factors that involve those variables."""
         for block, sites in self.members.items():

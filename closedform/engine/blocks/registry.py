@@ -4,6 +4,7 @@ from closedform.engine.blocks.base import Block
 from closedform.engine.blocks.conjugate import ConjugateBlock
 from closedform.engine.blocks.discrete import DiscreteBlock
 from closedform.engine.blocks.gaussian import GaussianBlock
+from closedform.engine.blocks.groups.block import GroupBlock
 from closedform.engine.blocks.wishart import WishartBlock
 
 # A variable is offered to the blocks in this order. They are solved in this order too, and drawn
@@ -13,4 +14,5 @@ BLOCKS: list[type[Block]] = [
     WishartBlock,
     GaussianBlock,
     ConjugateBlock,
+    GroupBlock,
 ]

@@ -16,9 +16,11 @@ from closedform.engine.marginals.mixture import Mixture
 from closedform.engine.marginals.prediction import categorical
 from closedform.engine.marginals.table import Tabulated
 from closedform.engine.outer.averages import averaged_list, averaged_tables
+from closedform.engine.outer.axes import element_ranges
 from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.reach import inner_list_ends
 from closedform.engine.outer.registry import integrate
+from closedform.engine.outer.tabulation import Tabulation
 from closedform.engine.solution import Solution
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import NamedValues, flatten
@@ -33,6 +35,8 @@ _REFINEMENTS = 8
 _CDF_ALLOWANCE = 10
 # Probes come from the outer points above this weight, which is raised to a power that evens it out.
 _LEAST_PROBED_WEIGHT, _PROBE_POWER = 1e-12, 0.05
+# A numerical block is checked, and its marginals' knots are placed, at this many outer points.
+_TYPICAL_POINTS = 16
 # The step in the likelihood's power for a central difference; its error goes as the square.
 _POWER_STEP = 1e-4
 
@@ -64,9 +68,16 @@ class Weighted(Solution):
         self.node, self.state = np.nonzero(rule.weights)
         self.weights = rule.weights[self.node, self.state] / rule.weights.sum()
         self.log_evidence, self.error = rule.log_evidence, rule.error
-        if self.plan.inner:
-            self.error += self.integrand.conditional(self._points([self.weights.argmax()])).error
+        if self.plan.integrated:
+            self.error += self._typical().measure_error()
         self._kept: list[tuple[np.ndarray, Conditional]] = []
+
+    def _typical(self) -> Conditional:
+        """Solve the inner unknowns at a few outer points, from the bulk and from the tails."""
+        order = np.argsort(self.weights)
+        running = np.sqrt(self.weights[order]).cumsum()
+        chosen = np.searchsorted(running, running[-1] * np.linspace(0.02, 1, _TYPICAL_POINTS))
+        return self.integrand.conditional(self._points(order[np.unique(chosen)]))
 
     def _points(self, some: Any) -> NamedValues:
         return self.integrand.points(self.rule.nodes[self.node[some]], self.state[some])
@@ -134,11 +145,37 @@ class Weighted(Solution):
         # The mean's unit is a typical distance from the centre. The variance counts half in the sd.
         unit = distance.sum(axis=0)
         scaled = np.broadcast_arrays(distance / unit, first / unit, second / (2 * variance), below)
+        exist, refined = self._refine_for_terms(scaled)
+        mixture.unsettled = ~exist
+        return refined
+
+    def _refine_for_terms(self, scaled: Any) -> tuple[np.ndarray, bool]:
+        """Tell which means and variances converge, and whether the rule added nodes for them."""
         distance, first, second, below = np.nan_to_num(scaled, nan=0, posinf=0, neginf=0)
         has_mean, has_variance = self.rule.converges(distance), self.rule.converges(second)
-        mixture.unsettled = ~np.array([has_mean, has_variance])
         terms = [first[:, has_mean], second[:, has_variance], below / _CDF_ALLOWANCE]
-        return self.rule.refine_for(np.hstack(terms))
+        return np.array([has_mean, has_variance]), self.rule.refine_for(np.hstack(terms))
+
+    def _tabulated(self, expression: Variable, ends: np.ndarray) -> Marginal:
+        """Add an expression's marginal up from a numerical block's nodes at each outer point."""
+        self.integrand.work.spent = 0
+        typical = self._typical()
+        pilot = typical.nodes(expression, np.full(typical.count, 1 / typical.count))
+        for _ in range(_REFINEMENTS):
+            table = Tabulation(pilot, ends)
+            needed = 4 * len(self.rule.nodes) * len(ends)
+            limits.require(needed, limits.TABLE_ENTRIES, "this marginal needs {} numbers")
+            means = [table.add(w, x.nodes(expression, w)) for w, x in self.conditionals()]
+            terms = np.zeros((4, len(self.rule.nodes), len(ends)))
+            weighted = np.concatenate(means, axis=1) * self.weights[:, None]
+            np.add.at(terms, (slice(None), self.node), weighted)
+            unit = terms[0].sum(axis=0)
+            units = np.array([unit, unit, 2 * table.moments[1], np.ones_like(unit)])
+            exist, refined = self._refine_for_terms(terms / units[:, None])
+            if not refined:
+                return table.marginal(self.description.shape(expression), exist, self.error)
+            self._list_points()
+        raise NoClosedForm(f"the sum over {self.integrand.names} does not settle for this marginal")
 
     def _by_node(self, component: Any, values: np.ndarray) -> np.ndarray:
         """Weight a value for each law of a mixture's component, and add them up for each node."""
@@ -152,6 +189,9 @@ class Weighted(Solution):
         site = self.unknowns[name]
         if name in self.plan.summed:
             return self._with_error(Tabulated(*self._tables[name], site.shape))
+        if name in self.plan.integrated:
+            assert site.variable is not None
+            return self._tabulated(site.variable, element_ranges(site, self.description))
         if self.plan.solves(name):
             marginal = self._mixture(lambda conditional: conditional.marginal(site), site.shape)
             return self.plan.specialise(site, marginal)
@@ -205,6 +245,8 @@ class Weighted(Solution):
             return self._with_error(
                 Tabulated.of_expression(expression, [(chances, evaluate)], shape)
             )
+        if names & self.plan.integrated and not self.description.is_discrete(expression):
+            return self._tabulated(expression, np.tile([-np.inf, np.inf], (math.prod(shape), 1)))
         if names <= {axis.site.name for axis in self.integrand.axes}:
             nodes = self.rule.nodes
             try:
@@ -216,6 +258,8 @@ class Weighted(Solution):
 
     @override
     def prediction(self, site: Site) -> Marginal:
+        if site.parents & self.plan.integrated:
+            raise NoClosedForm(f"'{site.name}' has no predictive that can be written down")
         cost = 0 if site.parents & self.plan.summed else self._cost_of(site.parameters)
         if site.family.name == "Categorical" and site.drawable:
             rows = ((w, x.mean_probabilities(site)) for w, x in self.conditionals(cost))

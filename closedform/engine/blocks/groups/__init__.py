@@ -1,0 +1,1 @@
+"""Integrates one or two continuous unknowns for each group, numerically."""

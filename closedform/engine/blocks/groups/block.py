@@ -1,0 +1,201 @@
+"""The block that integrates one or two unknowns for each group, at every outer point."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
+from typing import override
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from closedform.engine.blocks.base import Block, Context, Nodes
+from closedform.engine.blocks.groups.integrals import Integrals, Problem
+from closedform.engine.blocks.groups.landmarks import Landmarks
+from closedform.engine.blocks.groups.lattices import FIRST_REACH
+from closedform.engine.blocks.groups.structure import Groups
+from closedform.engine.marginals.base import Marginal
+from closedform.engine.notation import MAX_LISTED, Step, results
+from closedform.errors import NoClosedForm
+from closedform.graph.algebra import NamedValues, flatten
+from closedform.graph.description import Description, Site
+from closedform.graph.intervals import Interval
+from closedform.graph.labels import listing
+from closedform.graph.symbolic import NotConjugate
+
+# One term at one node takes about as long as this many numbers, with its share of the refining.
+_NUMBERS_PER_TERM = 12
+# The largest error that is accepted, and the least that is claimed.
+_TOLERANCE, _LEAST_ERROR = 1e-3, 1e-6
+# The check evaluates about this many terms at each outer point, with steps within these bounds.
+_CHECKED_TERMS, _CHECK_STEPS = 2e5, (1 / 200, 1 / 4)
+# By the number of scalars: the longest step for a marginal at an outer point of probability 1.
+# A lighter point's may be longer, by this power of its probability, up to the last number.
+_MARGINAL_STEP, _STEP_POWER, _LONGEST_STEP = (0.025, 0.13), -0.27, (0.4, 0.5)
+
+
+class GroupBlock(Block):
+    """Arrays whose elements fall into independent groups of one or two, given the outer point."""
+
+    method = "quadrature for each group"
+    numerical = True
+
+    def __init__(self, sites: dict[str, Site], context: Context) -> None:
+        super().__init__(sites, context)
+        self._powers: dict[Site, float] = {}
+        if sites:
+            if type(self) not in context.kept:
+                context.kept[type(self)] = self._prepare()
+            self.landmarks: Landmarks = context.kept[type(self)]
+            self.groups = groups = self.landmarks.groups
+            nodes = (2 * FIRST_REACH[groups.width - 1] + 1) ** groups.width
+            nodes = nodes * (1 + self.landmarks.cuts) + self.landmarks.bumps
+            self.cost = _NUMBERS_PER_TERM * groups.terms * nodes
+
+    def _prepare(self) -> Landmarks:
+        context = self.context
+        factors = [x for x in context.sites if x.name in self.sites or self.handles(x)]
+        for site in factors:
+            self._require_own(site.parents | {site.name} if site.free else site.parents)
+        ranges = {
+            site.name: _range(site, context.description) for site in context.sites if site.free
+        }
+        return Landmarks(Groups(context.description, self.sites, factors), ranges)
+
+    def _require_own(self, names: frozenset[str]) -> None:
+        if others := sorted(names - self.sites.keys() - self.context.points.keys()):
+            raise NotConjugate(
+                others, f"is linked to '{min(self.sites)}', which has no closed form"
+            )
+
+    @classmethod
+    @override
+    def accepts(cls, site: Site, description: Description) -> bool:
+        plain = not any(isinstance(x, float) and np.isnan(x) for x in site.bounds)
+        scalars = not (site.discrete or site.family.value_ndim or site.transform or site.gap)
+        return plain and scalars and site.size > 1 and site.variable is not None
+
+    @override
+    def handles(self, site: Site) -> bool:
+        return not self.sites.keys().isdisjoint(self.context.parents(site))
+
+    @override
+    def add_prior(self, site: Site) -> None:
+        if not self.context.flat:
+            self._powers[site] = 1.0
+
+    @override
+    def add_likelihood(self, site: Site, power: float) -> None:
+        self._powers[site] = power
+
+    @cached_property
+    def _problem(self) -> Problem:
+        density = partial(self.groups.log_density, self._powers, self.context.points)
+        return Problem(self.landmarks, density, self.context.points)
+
+    @cached_property
+    def _integrals(self) -> Integrals:
+        return Integrals(self._problem)
+
+    @override
+    def solve(self) -> np.ndarray:
+        if not self.sites or self.context.flat:
+            return np.zeros(1)
+        logs, settled = self._integrals.log_mass, self._integrals.settled
+        total = np.where(settled, logs, np.nan).sum(axis=1)
+        # A rule for continuous outer unknowns finds out for itself whether such a point matters.
+        listed = all(x.dtype.kind != "f" for x in self.context.points.values())
+        if (listed and not settled.all()) or not (self.context.points or np.isfinite(total)):
+            raise self._unsettled()
+        return total
+
+    def _unsettled(self) -> NoClosedForm:
+        names = ", ".join(f"'{name}'" for name in self.sites)
+        return NoClosedForm(
+            f"the integral over {names} does not settle: in some group the density has a very "
+            "heavy tail or a very narrow feature, or it is zero or undefined"
+        )
+
+    @override
+    def measure_error(self) -> float:
+        """Integrate again with many more nodes, further into the tails, and compare."""
+        first = self._integrals
+        step = 20 * (self.groups.terms / _CHECKED_TERMS) ** (1 / self.groups.width)
+        longest = np.minimum(np.clip(step, *_CHECK_STEPS), first.steps / 2)
+        second = Integrals(self._problem, longest)
+        change = second.log_mass - first.log_mass
+        change[second.log_mass == first.log_mass] = 0
+        error = np.abs(change.sum(axis=1)).max() + np.abs(change).max() + second.error.max()
+        if not error < _TOLERANCE:
+            raise self._unsettled()
+        return max(float(error), _LEAST_ERROR)
+
+    @override
+    def nodes(self, expression: Variable, weights: np.ndarray) -> Iterator[Nodes]:
+        description, groups, key = self.context.description, self.groups, (type(self), expression)
+        self._require_own(description.parents([expression]))
+        if key not in self.context.kept:
+            self.context.kept[key] = groups.behind(expression)
+        group, shape = self.context.kept[key], description.shape(expression)
+        stabilised = description.stabiliser.expression(expression)
+        own = groups.width - 1
+        longest = np.minimum(_MARGINAL_STEP[own] * weights**_STEP_POWER, _LONGEST_STEP[own])
+        integrals = Integrals(self._problem, longest)
+        if not integrals.settled[weights > _LEAST_ERROR**2].all():
+            raise self._unsettled()
+        for lattices in integrals.lattices:
+            point, x = lattices.frames.point, lattices.frames.values(lattices.z)[0]
+            values = np.empty((x[0].size // groups.count, len(group)))
+            for some, named in groups.batches(self.context.points, point, x):
+                evaluate = description.evaluator(named)
+                values[some] = flatten(stabilised(evaluate), shape)
+                if evaluate.broken.any():
+                    raise self.decline("enters a function whose index can be out of range")
+            share = np.nan_to_num(np.exp(lattices.log_mass - integrals.log_mass[point]))
+            chances = lattices.weights * share[:, None]
+            last = np.broadcast_to(
+                lattices.is_outermost[:, None] | lattices.beside_unknown, chances.shape
+            )
+            arrays = (
+                values.reshape(len(point), -1, len(group)),
+                chances[..., group],
+                last[..., group],
+            )
+            yield Nodes(point, *map(lattices.boxed, arrays))
+
+    @override
+    def draw(self, rng: np.random.Generator, rows: np.ndarray, given: NamedValues) -> NamedValues:
+        x = self._integrals.draw(rows % len(self._integrals.log_mass), rng)
+        return self.groups.named(list(x[:, :, None]))
+
+    @override
+    def log_density(self, values: NamedValues) -> np.ndarray:
+        x = self.groups.arranged({name: values[name] for name in self.sites}, 0)
+        point = np.arange(len(x[0])) % len(self._integrals.log_mass)
+        logs = self._problem.density(point, x)[:, 0] - self._integrals.log_mass[point]
+        # The standard Normals that fill smaller groups up are no part of the model.
+        return logs.sum(axis=1) + np.sum(self.groups.members < 0) * np.log(2 * np.pi) / 2
+
+    @override
+    def mode(self) -> tuple[NamedValues, NamedValues]:
+        x = self._problem.modes()
+        if not self.context.points and np.isnan(x).any():
+            raise NoClosedForm("in some group the density has no single smooth peak")
+        return self.groups.named(list(x)), {name: np.zeros(1, dtype=int) for name in self.sites}
+
+    @override
+    def steps(self, marginals: Mapping[str, Marginal]) -> list[Step]:
+        return [
+            f"The elements of {listing(self.sites, MAX_LISTED)} form {self.groups.count:,} "
+            "independent problems. No formula integrates over them, so in each, prior times "
+            "likelihood is summed over points around its peak:",
+            *results(self.sites, marginals),
+        ]
+
+
+def _range(site: Site, description: Description) -> Interval:
+    """Give the range of an unknown, leaving an end open if it moves with another."""
+    ends = []
+    for end, default in zip(site.bounds, (-np.inf, np.inf), strict=True):
+        if isinstance(end, Variable):
+            end = default if description.parents([end]) else description.evaluator()(end)[0]
+        ends.append(np.broadcast_to(end, site.shape).astype(float)[None])
+    return Interval.between(*ends)

@@ -1,0 +1,144 @@
+"""Which unknown elements form a group, as the graph proves it, and each group's own density."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from pytensor.graph.basic import Variable
+from scipy import sparse
+from scipy.cluster.hierarchy import DisjointSet
+
+from closedform.engine.discrete.scopes import States
+from closedform.graph.algebra import NamedValues, flatten
+from closedform.graph.description import Description, Site
+from closedform.graph.evaluation import Evaluator
+from closedform.graph.families import LOG_TWO_PI
+from closedform.graph.symbolic import NotConjugate
+
+# A group may hold this many scalars. Each one multiplies the nodes by twenty or more.
+MOST_SCALARS = 2
+# Densities are evaluated about this many at a time, which keeps them in the processor's cache.
+_BATCH = 60_000
+
+# For each of a group's scalars, an array with the axes (rows, nodes, groups).
+type Places = list[np.ndarray]
+
+
+class Groups:
+    """The elements of some unknowns, divided so that no term of the density links two groups.
+
+    Attributes
+    ----------
+    members : ndarray
+        The number of each scalar (rows) of each group (columns). A smaller group is filled up
+        with -1, which stands for a standard Normal that nothing depends on.
+    width, count : int
+        The number of scalars in a group, and of groups.
+    terms : int
+        The number of terms in the log density of all the groups.
+    """
+
+    def __init__(self, description: Description, sites: dict[str, Site], factors: list[Site]):
+        self.description, self.sites, self.factors = description, sites, factors
+        # Only the numbering of the elements is wanted, so each is listed with one state.
+        self._elements = elements = States(description, [])
+        for site in sites.values():
+            elements.add(site, ([0] * site.size, [0] * site.size))
+        linked, firsts = DisjointSet(range(len(elements.sizes))), {}
+        for site in factors:
+            own = site.name if site.name in sites else None
+            scopes, scope_of = self._scopes(site.expressions, elements.density_shape(site), own)
+            for scope in scopes:
+                for element in scope[1:]:
+                    linked.merge(scope[0], element)
+            # A term that involves no element may as well belong to the first.
+            firsts[site] = np.array([(*scope, 0)[0] for scope in scopes])[scope_of]
+        groups = sorted(map(sorted, linked.subsets()))
+        self.width, self.count = max(map(len, groups)), len(groups)
+        if self.width > MOST_SCALARS or self.count == 1:
+            largest = set(max(groups, key=len))
+            names = [name for name in sites if not largest.isdisjoint(elements.ids(name))]
+            raise NotConjugate(names, "does not fall into small independent groups")
+        self.members = np.array([x + [-1] * (self.width - len(x)) for x in groups]).T
+        # Where each element stands in the flattened `members`.
+        self._place = np.argsort(self.members.ravel())[-len(elements.sizes) :]
+        self.group_of = self._place % self.count
+        self._sums = {site: self._summing(self.group_of[x]) for site, x in firsts.items()}
+        self.terms = sum(x.size for x in firsts.values())
+
+    def _scopes(
+        self, expressions: list[tuple[Variable, int]], shape: tuple[int, ...], own: str | None
+    ) -> tuple[list[tuple[int, ...]], np.ndarray]:
+        scopes, scope_of = self._elements.scopes(expressions, frozenset(self.sites), shape, own)
+        return scopes, np.broadcast_to(scope_of, shape)
+
+    def _summing(self, group: np.ndarray) -> tuple[tuple[int, ...], sparse.csr_array | None]:
+        """Give a factor's shape, and the matrix that adds its terms up by group, if it needs one."""
+        if np.array_equal(group.ravel(), np.arange(self.count)):
+            return group.shape, None
+        entries = np.ones(group.size), (group.ravel(), np.arange(group.size))
+        return group.shape, sparse.csr_array(entries, shape=(self.count, group.size))
+
+    def ids(self, name: str) -> range:
+        """Give the numbers of a variable's elements."""
+        return self._elements.ids(name)
+
+    def behind(self, expression: Variable) -> np.ndarray:
+        """Give the one group that each flat element of an expression depends on, or decline."""
+        scopes, scope_of = self._scopes([(expression, 0)], self.description.shape(expression), None)
+        groups = [set(self.group_of[list(scope)].tolist()) for scope in scopes]
+        if any(len(own) != 1 for own in groups):
+            raise NotConjugate(list(self.sites), "enters a function of several groups")
+        return np.array([own.pop() for own in groups], dtype=int)[scope_of].ravel()
+
+    def arranged(self, values: Mapping[str, np.ndarray], filler: float) -> Places:
+        """Turn arrays by name into places with one node."""
+        count = max(map(len, values.values()))
+        flat = np.full((count, self.members.size), filler, dtype=float)
+        for name, site in self.sites.items():
+            flat[:, self._place[self.ids(name)]] = flatten(values[name], site.shape)
+        return np.split(flat[:, None], self.width, axis=-1)
+
+    def named(self, x: Places) -> NamedValues:
+        """Turn places into arrays by name, with a point for each node of each row."""
+        flat = np.concatenate(x, axis=-1).reshape(-1, self.members.size)
+        return {
+            name: flat.take(self._place[self.ids(name)], axis=1).reshape(-1, *site.shape)
+            for name, site in self.sites.items()
+        }
+
+    def batches(
+        self, points: NamedValues, point: np.ndarray, x: Places
+    ) -> Iterator[tuple[slice, NamedValues]]:
+        """Give all the unknowns at each node of each row, some at a time.
+
+        `point` numbers the outer point of each row.
+        """
+        named, point = self.named(x), point.repeat(x[0].shape[1])
+        step = math.ceil(_BATCH * len(self.factors) / self.terms)
+        for start in range(0, len(point), step):
+            some = slice(start, start + step)
+            outer = {name: y[point[some]] if len(y) > 1 else y for name, y in points.items()}
+            yield some, outer | {name: y[some] for name, y in named.items()}
+
+    def log_density(
+        self, powers: Mapping[Site, float], points: NamedValues, point: np.ndarray, x: Places
+    ) -> np.ndarray:
+        """Give each group's log density at each node: the factors, raised to their powers."""
+        result = np.zeros((x[0].size // self.count, self.count))
+        for some, values in self.batches(points, point, x):
+            evaluate = self.description.evaluator(values)
+            for site, power in powers.items():
+                terms = self._by_group(site, evaluate)
+                result[some] += terms if power == 1 else power * terms
+            if evaluate.broken.any():
+                result[some] = np.where(evaluate.broken[:, None], np.nan, result[some])
+        result = result.reshape(x[0].shape)
+        if (filled := self.members[-1] < 0).any():
+            result -= filled * (x[-1] ** 2 + LOG_TWO_PI) / 2
+        return result
+
+    def _by_group(self, site: Site, evaluate: Evaluator) -> np.ndarray:
+        shape, summing = self._sums[site]
+        terms = flatten(site.log_density(evaluate), shape)
+        return terms if summing is None else (summing @ terms.T).T
