@@ -32,6 +32,8 @@ class Conditional:
         The likelihood of the data is raised to this power.
     flat : bool
         Replaces the priors by flat ones, which leaves only `mode` meaningful.
+    weighed : bool
+        False skips the integrals and `log_weight`, which leaves only `nodes` meaningful.
 
     Attributes
     ----------
@@ -43,7 +45,13 @@ class Conditional:
     """
 
     def __init__(
-        self, plan: Plan, points: NamedValues, *, likelihood_power: float = 1.0, flat: bool = False
+        self,
+        plan: Plan,
+        points: NamedValues,
+        *,
+        likelihood_power: float = 1.0,
+        flat: bool = False,
+        weighed: bool = True,
     ) -> None:
         self.plan, self.points = plan, points
         self.count = max(map(len, points.values()), default=1)
@@ -61,6 +69,8 @@ class Conditional:
                 self._blocks[plan.inner[site]].add_prior(site)
             elif not (flat and site.free):
                 self._add_likelihood(site, 1.0 if site.free else likelihood_power)
+        if not weighed:
+            return
         shares = [*(block.solve() for block in self._blocks.values()), self._log_direct]
         weight = np.where(evaluate.broken, np.nan, sum(shares) + self.log_prior)
         # A factor of zero rules a point out, even if another factor is undefined there.

@@ -14,8 +14,10 @@ from closedform.engine.marginals.interpolated import Interpolated, ScoreCurve
 from closedform.engine.marginals.ranges import Range
 from closedform.errors import NoClosedForm
 
-# The knots are the quantiles at these Normal scores, and this many evenly spaced between the ends.
-_SCORES, _EVEN_KNOTS = np.linspace(-6, 6, 201), 60
+# The knots are the quantiles at these Normal scores.
+_SCORES = np.linspace(-6, 6, 401)
+# A gap between knots is halved, up to so often, while it is this many times as long as the next.
+_HALVINGS, _GRADE = 30, 3
 # The least error that is claimed. A CDF may be ten times less accurate than a mean.
 _LEAST_ERROR = 1e-4
 # A moment has converged if the last nodes hold less than the first share of it, and every second
@@ -53,9 +55,7 @@ class Tabulation:
             u, weights = u[usable][order], weights[usable][order] / weights[usable].sum()
             knots = np.interp(special.ndtr(_SCORES), weights.cumsum() - weights / 2, u)
             centres.append(own.value(np.interp([-0.5, 0, 0.5], _SCORES, knots)))
-            self.knots.append(
-                np.union1d(knots, np.linspace(knots[0], knots[-1], _EVEN_KNOTS)[1:-1])
-            )
+            self.knots.append(_graded(np.unique(knots)))
         below, self.centre, above = np.array(centres).T
         self._spread = above - below
         self._masses = [np.zeros(len(knots) + 1) for knots in self.knots]
@@ -99,6 +99,11 @@ class Tabulation:
         sharp = masses.copy()
         sharp[..., 1:-1] -= np.diff(masses, 2) / 6
         between = (sharp[..., 1:] + sharp[..., :-1]) / 2
+        # A straight line between two values cuts across their curve, which is undone likewise.
+        gaps = np.diff(u)
+        limit = np.minimum(np.abs(gaps[..., 1:]), np.abs(gaps[..., :-1])) / 4
+        u = u.copy()
+        u[..., 1:-1] -= np.nan_to_num(np.clip(np.diff(gaps) / 12, -limit, limit))
         low, high = np.minimum(u[..., 1:], u[..., :-1]), np.maximum(u[..., 1:], u[..., :-1])
         usable = (np.abs(between) > _NEGLIGIBLE) & np.isfinite(high - low)
         low, high, between = low[usable], high[usable], between[usable]
@@ -142,6 +147,17 @@ class Tabulation:
             curves.append(ScoreCurve(own, knots[rises], scores[rises]))
         error += max(_LEAST_ERROR, misses[exist].max(initial=0))
         return Interpolated(curves, np.where(exist, self.moments, np.nan), shape, error)
+
+
+def _graded(knots: np.ndarray) -> np.ndarray:
+    """Add knots where quantiles leap, as they do from one peak to another."""
+    for _ in range(_HALVINGS):
+        gaps = np.diff(knots)
+        beside = np.pad(gaps, 1, constant_values=np.inf)
+        if not (long := gaps > _GRADE * np.minimum(beside[:-2], beside[2:])).any():
+            break
+        knots = np.union1d(knots, (knots[:-1] + gaps / 2)[long])
+    return knots
 
 
 def _no_density() -> NoClosedForm:

@@ -165,7 +165,12 @@ class Weighted(Solution):
             table = Tabulation(pilot, ends)
             needed = 4 * len(self.rule.nodes) * len(ends)
             limits.require(needed, limits.TABLE_ENTRIES, "this marginal needs {} numbers")
-            means = [table.add(w, x.nodes(expression, w)) for w, x in self.conditionals()]
+            means = []
+            for some in self.integrand.slices(len(self.weights)):
+                conditional = Conditional(self.plan, self._points(some), weighed=False)
+                means.append(
+                    table.add(self.weights[some], conditional.nodes(expression, self.weights[some]))
+                )
             terms = np.zeros((4, len(self.rule.nodes), len(ends)))
             weighted = np.concatenate(means, axis=1) * self.weights[:, None]
             np.add.at(terms, (slice(None), self.node), weighted)

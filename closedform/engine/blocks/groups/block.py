@@ -29,7 +29,7 @@ _TOLERANCE, _LEAST_ERROR = 1e-3, 1e-6
 _CHECKED_TERMS, _CHECK_STEPS = 2e5, (1 / 200, 1 / 4)
 # By the number of scalars: the longest step for a marginal at an outer point of probability 1.
 # A lighter point's may be longer, by this power of its probability, up to the last number.
-_MARGINAL_STEP, _STEP_POWER, _LONGEST_STEP = (0.025, 0.13), -0.27, (0.4, 0.5)
+_MARGINAL_STEP, _STEP_POWER, _LONGEST_STEP = (0.025, 0.13), -0.27, (0.5, 0.5)
 
 
 class GroupBlock(Block):
@@ -116,14 +116,15 @@ class GroupBlock(Block):
 
     @override
     def measure_error(self) -> float:
-        """Integrate again with many more nodes, further into the tails, and compare."""
+        """Integrate again with many more nodes and compare, and search for other peaks."""
         first = self._integrals
         step = 20 * (self.groups.terms / _CHECKED_TERMS) ** (1 / self.groups.width)
         longest = np.minimum(np.clip(step, *_CHECK_STEPS), first.steps / 2)
         second = Integrals(self._problem, longest)
         change = second.log_mass - first.log_mass
         change[second.log_mass == first.log_mass] = 0
-        error = np.abs(change.sum(axis=1)).max() + np.abs(change).max() + second.error.max()
+        error = np.abs(change.sum(axis=1)).max() + np.abs(change).max()
+        error += (second.error + second.unseen()).max()
         if not error < _TOLERANCE:
             raise self._unsettled()
         return max(float(error), _LEAST_ERROR)

@@ -56,7 +56,7 @@ class Frames:
     """Standard coordinates z for each group, in rows: one for each piece at each outer point.
 
     The coordinates u are centre + scale * z, and the second of two also gets shear * z[0].
-    `point` and `piece` number each row's. The other arrays have the axes (scalars, rows, 1, groups).
+    `point` and `piece` number each row's. The others have the axes (scalars, rows, 1, groups).
     """
 
     point: np.ndarray
@@ -76,13 +76,19 @@ class Frames:
         u = [self.centre[k] + self.scale[k] * z[k] for k in range(len(z))]
         return [u[0], *(x + self.shear[0] * z[0] for x in u[1:])]
 
+    def standard(self, u: np.ndarray) -> np.ndarray:
+        """Give z for each scalar's u: the reverse of `coordinates`."""
+        z = (u - self.centre) / self.scale
+        z[1:] -= self.shear * z[0] / self.scale[1:]
+        return z
+
     def values(self, z: Any) -> tuple[Places, Any]:
         """Give the values at z, and the log of the Jacobian from u to them."""
         pairs = list(map(to_values, self.coordinates(z), self.low, self.high))
         return [x for x, _ in pairs], sum(log_slope for _, log_slope in pairs)
 
     def log_density(self, density: Density, z: Any, *, of_values: bool = False) -> np.ndarray:
-        """Give the log density of u at z, or else of the values. It is NaN where it is not known."""
+        """Give the log density of u at z, or else of the values. It is NaN where not known."""
         x, log_jacobian = self.values(z)
         logs = density(self.point, x) + (0 * log_jacobian if of_values else log_jacobian)
         logs[logs == np.inf] = np.nan
@@ -115,6 +121,7 @@ def climb(
     """Move the frames to their peaks by Newton's method, and tell which of them got there."""
     stencil = precision.spacing * np.array(_STENCILS[len(frames.centre) - 1])[:, None, :, None]
     best, last = np.full(frames.centre.shape[1:], -np.inf), frames.centre.copy()
+    first_scale = frames.scale.copy()
     radius = np.full(best.shape, float(_RADIUS))
     moving, arrived = frames.low[0] < frames.high[0], np.zeros(best.shape, dtype=bool)
     for number in range(_STEPS):
@@ -150,11 +157,12 @@ def climb(
         radius[rows] = np.where(back, 1, radius[rows] * _MOST_FACTOR)
         arrived[rows] |= live & near & sound
         moving[rows] &= ~arrived[rows] & ~(lost & (number >= _STEPS_AT_ZERO))
+    frames.scale[...] = np.where(best == -np.inf, first_scale, frames.scale)
     return arrived
 
 
 def _newton(logs: np.ndarray, spacing: float) -> tuple[np.ndarray, np.ndarray, Any]:
-    """Fit a parabola to the stencil. Give the step to its top, its scales and its shear, all in z."""
+    """Fit a parabola to the stencil. Give the step to its top, its scales and its shear, in z."""
     drops = np.nan_to_num(logs[:, :1] - logs[:, 1:], nan=_CLIFF, posinf=_CLIFF, neginf=0)
     drops = np.moveaxis(drops, 1, 0)[:, :, None]
     slope, bend = (

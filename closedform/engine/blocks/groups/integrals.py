@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -25,6 +26,8 @@ from closedform.graph.description import Site
 _LEEWAY = 2
 # The search starts between these quantiles of the prior, one sd either way for a Normal.
 _QUANTILES = (0.16, 0.84)
+# Other peaks are sought from these places, in the prior's sds from its middle.
+_OTHER_STARTS = (-4, -1.5, -0.3, 0.3, 1.5, 4)
 # Cuts that agree to this share differ by rounding alone.
 _SAME_CUT = 1e-10
 # Two peaks are equally high within this many nats, and are the same within this many scales.
@@ -181,6 +184,19 @@ class Integrals:
         for lattices in self.lattices:
             np.minimum.at(steps, lattices.frames.point, lattices.step)
         return steps
+
+    def unseen(self) -> np.ndarray:
+        """Search all over the prior for peaks that the lattices miss, and give their share."""
+        problem, share = self.problem, np.zeros(self.log_mass.shape)
+        first, second = (to_coordinates(x, problem.low, problem.high) for x in problem.starts)
+        z = np.array(list(product(_OTHER_STARTS, repeat=len(first)))).T[:, None, :, None]
+        u = (first + second) / 2 + z * (second - first) / 2
+        starts = to_values(u, problem.low, problem.high)[0]
+        for lattices in self.lattices:
+            point = lattices.frames.point
+            logs = lattices.unseen(problem.density, starts[:, point])
+            np.add.at(share, point, np.nan_to_num(np.exp(logs - self.log_mass[point])))
+        return share
 
     def draw(self, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw every group's values once at each of these points, as (scalars, draws, groups)."""

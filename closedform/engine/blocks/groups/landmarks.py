@@ -116,7 +116,9 @@ def _roles(site: Site, record: Record, names: list[str]) -> dict[Call, _Role]:
                     roles[source] = _Role.CUT
             elif name in _NOT_LINEAR or not is_basic(node):
                 # Beyond a square, a signal has a root on either side.
-                roles[source] = _Role.CUT if _sides(node, inputs) else min(roles[source], _Role.BUMP)
+                roles[source] = (
+                    _Role.CUT if _sides(node, inputs) else min(roles[source], _Role.BUMP)
+                )
         if name in _KINKS or (name in _COMPARISONS and written):
             roles[call] = _Role.CUT
         elif name in _COMPARISONS | _SQUARES:

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from closedform.engine.blocks.groups.frames import Density, Frames
+from closedform.engine.blocks.groups.frames import ROUGH, Density, Frames, climb, to_coordinates
 
 # Up to about this many scales from the centre, z is much the same as t.
 _LINEAR = 3.0
 # By the number of scalars: the first step in t, and the number of steps on either side.
-FIRST_STEP, FIRST_REACH = (0.75, 1.0), (10, 5)
+FIRST_STEP, FIRST_REACH = (0.5, 1.0), (12, 5)
 # By the number of scalars: the estimated error at which halving stops. The estimate is cautious,
 # and the true error of a smooth density is nearer to its square.
 AIM = (1e-4, 4e-3)
@@ -26,12 +26,14 @@ AIM = (1e-4, 4e-3)
 _EDGE, _FURTHEST = 1e-6, 75
 # For a variance the tails are followed until they hold only this.
 _DEEP_EDGE = 1e-18
-# By the number of scalars: the most nodes that a large error may call for, and that may be asked for.
-_MOST_NODES, _MOST_ASKED = (1_400, 7_000), (30_000, 70_000)
+# By the number of scalars: the most nodes for the sake of a large error, and on request.
+_MOST_NODES, _MOST_ASKED = (1_600, 7_000), (30_000, 70_000)
 # Below this log, a group is too far from its data to matter, and rounding would pass for an error.
 _HOPELESS = -1e5
 # A bump is resolved if the nodes around it give its log density to within this.
 _BUMP_MISS = 0.01
+# Nodes that are this many of a peak's sds apart cannot overlook it.
+_WIDEST_SPACING = 3
 # The envelope for rejection sampling lies this many nats above the highest node nearby.
 _ENVELOPE = 0.3
 
@@ -176,6 +178,25 @@ class Lattices:
         missed = np.where(miss > _BUMP_MISS, missed, 0)
         # A peak may lie on the way to a bump beyond, so even a little density there counts.
         return (missed * within).max(axis=1), np.minimum((missed * ~within).max(axis=1) / _EDGE, 1)
+
+    def unseen(self, density: Density, starts: np.ndarray) -> np.ndarray:
+        """Climb from other values, and give the log mass of a peak that the nodes cannot show.
+
+        `starts` has the axes (scalars, rows, starts, groups), and the result (rows, groups).
+        """
+        rows = np.arange(len(self.logs)).repeat(starts.shape[2])
+        own, peaks = self.frames[rows], self.frames[rows]
+        u = to_coordinates(starts.reshape(own.centre.shape), own.low, own.high)
+        peaks.centre[...] = np.where(np.isfinite(u), u, own.centre)
+        arrived = climb(density, peaks, ROUGH)
+        t = _LINEAR * np.arcsinh(own.standard(peaks.centre) / _LINEAR)
+        spacing = self.step * own.scale * np.cosh(t / _LINEAR)
+        seen = (np.abs(t) < self.reach * self.step) & (spacing < _WIDEST_SPACING * peaks.scale)
+        # Laplace's approximation.
+        logs = peaks.log_density(density, np.zeros(self.width))
+        logs += np.log(np.sqrt(2 * np.pi) * peaks.scale).sum(axis=0)
+        logs = np.where(arrived & ~seen.all(axis=0), logs, -np.inf)
+        return logs.reshape(starts.shape[1:]).max(axis=1)
 
     def _grown(self, density: Density, division: int, reach: int) -> "Lattices":
         """Divide the step and change the reach, evaluating only the new nodes."""

@@ -38,7 +38,9 @@ class Groups:
         The number of terms in the log density of all the groups.
     """
 
-    def __init__(self, description: Description, sites: dict[str, Site], factors: list[Site]):
+    def __init__(
+        self, description: Description, sites: dict[str, Site], factors: list[Site]
+    ) -> None:
         self.description, self.sites, self.factors = description, sites, factors
         # Only the numbering of the elements is wanted, so each is listed with one state.
         self._elements = elements = States(description, [])
@@ -73,7 +75,7 @@ class Groups:
         return scopes, np.broadcast_to(scope_of, shape)
 
     def _summing(self, group: np.ndarray) -> tuple[tuple[int, ...], sparse.csr_array | None]:
-        """Give a factor's shape, and the matrix that adds its terms up by group, if it needs one."""
+        """Give a factor's shape, and the matrix that adds its terms up by group, if needed."""
         if np.array_equal(group.ravel(), np.arange(self.count)):
             return group.shape, None
         entries = np.ones(group.size), (group.ravel(), np.arange(group.size))
