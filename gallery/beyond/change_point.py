@@ -18,17 +18,30 @@ When, and by how much?
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from IPython.display import display
 
 import closedform as cf
 from closedform.figures import overlay, panels, pooled
 from closedform.plots import LIKELIHOOD, POSTERIOR
-from models.change_point import DISASTERS, YEARS, change_point
+from models.change_point import DISASTERS, YEARS
 from models.poisson_rate import poisson_rate
 
-model = change_point(DISASTERS, YEARS, shape=1, rate=0.5)
+counts, times = np.array(DISASTERS), np.array(YEARS)
+period = np.arange(len(times))
+shape, rate = 1, 0.5  # the prior of both rates
+
+with pm.Model() as model:
+    switch = pm.DiscreteUniform("switch", 1, len(times) - 1)
+    early = pm.Gamma("early_rate", shape, rate)
+    late = pm.Gamma("late_rate", shape, rate)
+    pm.Poisson("counts", pm.math.switch(period < switch, early, late), observed=counts)
+    pm.Deterministic("change_time", pt.constant(times)[switch])
+
 post = cf.exact(model)
 comparison = cf.compare(model, random_seed=1)
-print(comparison)
+display(comparison)
 
 year = post["change_time"]
 print(f"The likeliest first year of the new rate is {year.mode():.0f}", end=", ")
@@ -39,14 +52,14 @@ print(f"with probability {year.pmf(year.mode()):.2f}")
 
 draws = post.draw(4000, random_seed=1)
 early, late = pooled(draws, "early_rate")[:, None], pooled(draws, "late_rate")[:, None]
-histories = np.where(np.array(YEARS) < pooled(draws, "change_time")[:, None], early, late)
+histories = np.where(times < pooled(draws, "change_time")[:, None], early, late)
 print(f"The rate fell to {np.mean(late / early):.0%} ± {np.std(late / early):.0%} of what it was")
 
 left, right = panels(2, width_ratios=[3, 2])
-left.bar(YEARS, DISASTERS, color=LIKELIHOOD, alpha=0.6, label="seen")
+left.bar(times, counts, color=LIKELIHOOD, alpha=0.6, label="seen")
 low, high = np.quantile(histories, [0.055, 0.945], axis=0)
-left.fill_between(YEARS, low, high, color=POSTERIOR, alpha=0.3, linewidth=0, label="89% band")
-left.plot(YEARS, histories.mean(axis=0), color=POSTERIOR, label="mean rate")
+left.fill_between(times, low, high, color=POSTERIOR, alpha=0.3, linewidth=0, label="89% band")
+left.plot(times, histories.mean(axis=0), color=POSTERIOR, label="mean rate")
 left.set(title="Coal-mining disasters", xlabel="year", ylabel="disasters a year")
 overlay(right, year, pooled(comparison.draws, "change_time"))
 right.set(title="When did it change?", xlabel="first year of the new rate", xlim=(1882, 1901))
@@ -59,9 +72,9 @@ right.legend()
 # The model assumes one, so its posterior cannot say. Hold it against a single steady rate with the
 # same prior.
 
-steady = poisson_rate(DISASTERS, shape=1, rate=0.5)
+steady = poisson_rate(counts, shape=shape, rate=rate)
 ranking = cf.rank({"one change": model, "steady": steady})
-print(ranking.to_string())
+display(ranking)
 plt.show()
 
 # %%

@@ -15,21 +15,31 @@ with a standard error of 15. Should it believe that, when the others found much 
 #
 # With :math:`\tau = 0` all schools are the same, and with a huge :math:`\tau` each stands alone.
 # Given :math:`\tau` everything is Gaussian, so the exact answer needs one numerical integral. The
-# factory writes :math:`\theta_j = \mu + \tau z_j`, which is easier to sample.
+# model writes :math:`\theta_j = \mu + \tau z_j`, which is easier to sample.
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
+from IPython.display import display
 
 import closedform as cf
 from closedform.figures import overlay, panels, pooled
 from closedform.plots import LIKELIHOOD, POSTERIOR, PRIOR
-from models.eight_schools import EFFECTS, ERRORS, eight_schools
+from models.eight_schools import EFFECTS, ERRORS
 
-schools = list("ABCDEFGH")
-model = eight_schools(EFFECTS, ERRORS, schools, prior_mean=0, prior_sd=5, tau_scale=5)
+names, effects, errors = list("ABCDEFGH"), np.array(EFFECTS), np.array(ERRORS)
+prior_mean, prior_sd, tau_scale = 0, 5, 5
+
+with pm.Model(coords={"group": names}) as model:
+    mu = pm.Normal("mu", prior_mean, prior_sd)
+    tau = pm.HalfCauchy("tau", tau_scale)
+    z = pm.Normal("z", 0, 1, dims="group")
+    theta = pm.Deterministic("theta", mu + tau * z, dims="group")
+    pm.Normal("effects", theta, errors, observed=effects, dims="group")
+
 post = cf.exact(model)
 comparison = cf.compare(model, random_seed=1)
-print(comparison)
+display(comparison)
 
 # %%
 # What it means
@@ -38,18 +48,18 @@ print(comparison)
 # :math:`\tau`, and every school is pulled most of the way to the common mean.
 
 theta = post["theta"]
-effects = pooled(post.draw(20_000, random_seed=1), "theta")
-a_is_best = np.mean(effects.argmax(axis=1) == 0)
+drawn = pooled(post.draw(20_000, random_seed=1), "theta")
+a_is_best = np.mean(drawn.argmax(axis=1) == 0)
 print(f"School A: {theta.mean()[0]:.1f} ± {theta.std()[0]:.1f} points")
 print(f"P(its effect is 28 or more) = {theta[0].sf(28):.3f}")
 print(f"P(it is the best of the eight) = {a_is_best:.2f}")
 
 left, right = panels(2)
-places = np.arange(len(schools))
-left.errorbar(places - 0.15, EFFECTS, ERRORS, fmt="s", color=LIKELIHOOD, label="alone")
+places = np.arange(len(names))
+left.errorbar(places - 0.15, effects, errors, fmt="s", color=LIKELIHOOD, label="alone")
 left.errorbar(places + 0.15, theta.mean(), theta.std(), fmt="o", color=POSTERIOR, label="pooled")
 left.axhline(post["mu"].mean(), color="grey", linestyle=":", label="common mean")
-left.set_xticks(places, schools)
+left.set_xticks(places, names)
 left.set(title="Effects, ± one standard deviation", xlabel="school", ylabel="gain (points)")
 left.legend(loc="upper center", ncols=3, fontsize="small", frameon=False)
 left.margins(y=0.15)
@@ -64,6 +74,6 @@ plt.show()
 # Things to try
 # -------------
 # - Divide the errors by 5. How much pooling is left?
-# - The prior on the common mean is fairly tight. Set ``prior_sd=50``: what moves?
-# - Pass ``centred=True``, and give ``cf.compare`` the draws of a plain ``pm.sample``. The posterior
-#   is the same; is the verdict?
+# - The prior on the common mean is fairly tight. Set ``prior_sd = 50``: what moves?
+# - Drop ``z``, write ``theta = pm.Normal("theta", mu, tau, dims="group")``, and give ``cf.compare``
+#   the draws of a plain ``pm.sample``. The posterior is the same; is the verdict?

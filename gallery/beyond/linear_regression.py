@@ -11,25 +11,38 @@ How does the progress of diabetes over a year depend on body mass index? The dat
 # ----------------------------
 # .. math:: y_i \sim \mathcal N(\beta_0 + \beta_1 x_i,\; \sigma^2)
 #
-# The mean is linear in the coefficients. We give no prior, and so get the reference prior, which is
+# The mean is linear in the coefficients. We take the reference prior, which is
 # flat in the coefficients and in :math:`\log\sigma`. The posterior then has a closed form: each
 # coefficient follows Student's t, centred on its least-squares value.
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
+from IPython.display import display
 from sklearn.datasets import load_diabetes
 
 import closedform as cf
 from closedform.figures import ellipse, panels, pooled
 from closedform.plots import DRAWS, POSTERIOR
-from models.linear_regression import linear_regression
 
 patients = load_diabetes(as_frame=True, scaled=False).frame
 progress = patients["target"]
-model = linear_regression(patients[["bmi"]], progress)
+names = ["bmi"]
+x, y = patients[names].to_numpy(), progress.to_numpy()
+
+# The line's level at the mean of x is independent of its slopes, and so is easy to sample.
+x_mean = x.mean(axis=0)
+with pm.Model(coords={"predictor": names}) as model:
+    level = pm.Flat("level")
+    slopes = pm.Flat("slopes", dims="predictor")
+    sigma = pm.math.exp(pm.Flat("log_sigma"))
+    pm.Deterministic("intercept", level - pm.math.dot(x_mean, slopes))
+    pm.Deterministic("variance", sigma**2)
+    pm.Normal("y", level + pm.math.dot(x - x_mean, slopes), sigma, observed=y)
+
 post = cf.exact(model)
 comparison = cf.compare(model, random_seed=1)
-print(comparison)
+display(comparison)
 print(
     "Least squares: slope {:.3f}, intercept {:.1f}".format(*np.polyfit(patients.bmi, progress, 1))
 )
@@ -69,14 +82,23 @@ right.legend()
 # gamma for :math:`\sigma^2`, and Gaussians of width :math:`10\sigma` for the intercept and
 # :math:`0.2\sigma` for each slope. Blood pressure is worth the price, and age on top of it is not.
 
-candidates = {}
-for names in (["bmi"], ["bmi", "bp"], ["bmi", "bp", "age"]):
-    widths = [10] + [0.2] * len(names)
-    candidates[" + ".join(names)] = linear_regression(
-        patients[names], progress, prior_mean=0, prior_scale=widths, shape=1, scale=2500
-    )
-ranking = cf.rank(candidates)
-print(ranking.to_string())
+
+def regression_on(names: list[str]) -> pm.Model:
+    """Model the progress as a linear function of these columns."""
+    x = patients[names].to_numpy()
+    centre, width = np.zeros(1 + len(names)), np.array([10] + [0.2] * len(names))
+    shape, scale = 1, 2500
+    with pm.Model(coords={"predictor": names}) as model:
+        sigma = pm.math.sqrt(pm.InverseGamma("variance", shape, scale))
+        intercept = pm.Normal("intercept", centre[0], width[0] * sigma)
+        slopes = pm.Normal("slopes", centre[1:], width[1:] * sigma, dims="predictor")
+        pm.Normal("y", intercept + pm.math.dot(x, slopes), sigma, observed=y)
+    return model
+
+
+choices = (["bmi"], ["bmi", "bp"], ["bmi", "bp", "age"])
+ranking = cf.rank({" + ".join(names): regression_on(names) for names in choices})
+display(ranking)
 plt.show()
 
 # %%

@@ -12,18 +12,14 @@ trusted. Would you notice?
 # Two fair bits are known to differ. PyMC updates one bit at a time, and flipping either alone
 # breaks the constraint, so no chain ever moves.
 
-import textwrap
-import warnings
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
+from IPython.display import display
 
 import closedform as cf
 from closedform.figures import overlay, panels, pooled
 from closedform.plots import DRAWS
-from models.beta_binomial import beta_binomial
-from models.xor import xor
 
 plain: dict[str, cf.Comparison] = {}
 careful: dict[str, cf.Comparison] = {}
@@ -34,16 +30,21 @@ def try_both(name: str, model: pm.Model, **options: dict) -> None:
     silent = {"quiet": True, "compute_convergence_checks": False}
     draws = pm.sample(model=model, chains=4, cores=1, random_seed=1, **silent, **options)
     plain[name] = cf.compare(model, draws, random_seed=1)
-    print(plain[name])
-    with warnings.catch_warnings(record=True) as caught:
-        careful[name] = cf.compare(model, random_seed=1, progressbar=False)
+    display(plain[name])
+    careful[name] = cf.compare(model, random_seed=1, progressbar=False)
     print(f"\nWith cf.sample instead: {careful[name].verdict}")
-    for warning in caught:
-        print(textwrap.fill(str(warning.message), 96))
 
+
+z, p = 1, 0.5
+with pm.Model() as xor:
+    x = pm.Bernoulli("x", p)
+    y = pm.Bernoulli("y", p)
+    # A Deterministic cannot be observed, but a Bernoulli with probability 0 or 1 can.
+    pm.Bernoulli("z", pm.math.switch(pm.math.neq(x, y), 1.0, 0.0), observed=z)
+    pm.Deterministic("pair", 2 * x + y)
 
 # The default start, with both bits equal, is impossible.
-try_both("XOR", xor(z=1), initvals={"x": 1, "y": 0})
+try_both("XOR", xor, initvals={"x": 1, "y": 0})
 
 # %%
 # A prior with tiny parameters
@@ -52,14 +53,20 @@ try_both("XOR", xor(z=1), initvals={"x": 1, "y": 0})
 # log-odds is a plateau hundreds of units long that ends in a cliff. No one step size suits both,
 # so the sampler falls off the cliff (a divergence) and seldom reaches the large values of p.
 
-try_both("Tiny prior", beta_binomial(heads=0, flips=10, a=0.01, b=0.01))
+heads, flips = 0, 10
+a = b = 0.01
+with pm.Model() as coin:
+    p = pm.Beta("p", a, b)
+    pm.Binomial("heads", flips, p, observed=heads)
+try_both("Tiny prior", coin)
 
 # %%
 # A mixture with two good explanations
 # ------------------------------------
 # Three clumps of points, and only two components. The middle clump can join either neighbour, and
 # a chain that has made its choice cannot cross the valley to the other. This is more than a swap of
-# labels, which the verdict ignores. ``cf.sample`` cannot cross it either, and says so.
+# labels, which the verdict ignores. ``cf.sample`` looks for the peaks first, and gives each its
+# share of the draws.
 
 points = [-8.5, -8, -7.5, -0.5, 0, 0.5, 7.5, 8, 8.5]
 with pm.Model() as mixture:

@@ -15,17 +15,27 @@ A coin lands tails ten times out of ten. Is the chance of a head really zero?
 #
 # The Gamma function extends the factorial: :math:`\Gamma(n) = (n-1)!`. The Beta's mean is
 # :math:`m = a/(a+b)` and its variance :math:`m(1-m)/(a+b+1)`. For :math:`a, b > 1` its mode is
-# :math:`(a-1)/(a+b-2)`.
+# :math:`(a-1)/(a+b-2)`. With no flips, the model below gives back its prior.
 
 # sphinx_gallery_thumbnail_number = 2
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
+from IPython.display import display
 from scipy.special import gamma
 
 import closedform as cf
 from closedform.figures import panels, shades
 from closedform.plots import POSTERIOR, PRIOR
-from models.beta_binomial import beta_binomial
+
+
+def beta_binomial(heads: int, flips: int, a: float, b: float) -> pm.Model:
+    """Model a coin whose chance of a head, p, has a Beta(a, b) prior."""
+    with pm.Model() as model:
+        p = pm.Beta("p", a, b)
+        pm.Binomial("heads", flips, p, observed=heads)
+    return model
+
 
 print(f"Gamma(5) = {gamma(5):g} = 4!, and Gamma(1/2)^2 = {gamma(0.5) ** 2:.5f} = pi")
 grid = np.linspace(0.002, 0.998, 300)
@@ -47,10 +57,10 @@ axis.legend(loc="upper center", ncols=3, fontsize="small", frameon=False)
 
 model = beta_binomial(heads=0, flips=10, a=2, b=2)
 post = cf.exact(model)
-print(post.explain())
+display(post.explain())
 
 comparison = cf.compare(model, random_seed=1)
-print(comparison)
+display(comparison)
 figure = comparison.plot()
 
 # %%
@@ -58,7 +68,7 @@ figure = comparison.plot()
 # :math:`a - 1` more heads and :math:`b - 1` more tails, and Bayes :math:`a` and :math:`b` more.
 
 estimates = cf.estimates(model)
-print(estimates)
+display(estimates)
 
 # %%
 # Why 1/12, and not 1/11
@@ -86,7 +96,7 @@ belief = post.prior()["p"]
 left.plot(grid, belief.pdf(grid), "--", color=PRIOR, label="prior")
 for flip in range(1, 11):
     a, b = belief.parameters
-    belief = cf.exact(beta_binomial("T", a=a, b=b))["p"]
+    belief = cf.exact(beta_binomial(heads=0, flips=1, a=a, b=b))["p"]
     label = f"after flip {flip}" if flip in (1, 10) else None
     left.plot(grid, belief.pdf(grid), color=shades(POSTERIOR)(0.2 + flip * 0.08), label=label)
 left.set(title="One tail at a time", xlabel="p", ylabel="density")

@@ -17,16 +17,27 @@ almost whatever the effects look like.
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
+from IPython.display import display
 from scipy import stats
 
 import closedform as cf
 from closedform.figures import overlay, panels, pooled
-from models.dice import dice
-from models.known_coin import known_coin
+
+
+def dice(rolls: int, loading: np.ndarray) -> pm.Model:
+    """Model some rolls of a die whose faces have these weights."""
+    with pm.Model() as model:
+        side = pm.Categorical("side", loading / loading.sum(), shape=rolls)
+        faces = pm.Deterministic("faces", side + 1)
+        pm.Deterministic("total", faces.sum())
+        pm.Deterministic("any_six", pm.math.eq(faces, 6).any())
+    return model
+
 
 totals = {}
 for axis, rolls in zip(panels(3), (1, 2, 6), strict=True):
-    model = dice(rolls=rolls, loading=[5, 2, 1, 1, 2, 3])
+    model = dice(rolls=rolls, loading=np.array([5, 2, 1, 1, 2, 3]))
     total = totals[rolls] = cf.exact(model)["total"]
     draws = cf.sample(model, random_seed=rolls, progressbar=False)
     overlay(axis, total, pooled(draws, "total"))
@@ -42,12 +53,20 @@ axis.figure.axes[0].legend()
 # One flip is 0 or 1, so :math:`E[X] = E[X^2] = p` and the variance is :math:`p(1-p)`. A binomial
 # count is a sum of :math:`n` such flips, with mean :math:`np` and variance :math:`np(1-p)`.
 
+
+def known_coin(heads: int | None = None, flips: int = 1, p: float = 0.5) -> pm.Model:
+    """Model the heads of a coin whose bias is known. With `heads=None` they are not yet seen."""
+    with pm.Model() as model:
+        pm.Binomial("heads", flips, p, observed=heads)
+    return model
+
+
 p = 0.2
 counts = {n: cf.exact(known_coin(flips=n, p=p))["heads"] for n in (1, 5, 25, 100, 400, 1600)}
 for n, count in counts.items():
     print(f"n = {n:4}: mean {count.mean():5.1f}, variance {count.var():6.2f}")
 comparison = cf.compare(known_coin(flips=25, p=p), random_seed=1)
-print(comparison)
+display(comparison)
 
 # %%
 # The normal approximation

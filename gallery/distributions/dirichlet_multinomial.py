@@ -18,19 +18,32 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pymc as pm
+from IPython.display import display
+from numpy.typing import ArrayLike
 from scipy import stats
 
 import closedform as cf
 from closedform.figures import CORNERS, panels, pooled, simplex
 from closedform.plots import POSTERIOR, PRIOR
-from models.dirichlet_multinomial import POLL, dirichlet_multinomial
+from models.dirichlet_multinomial import POLL
+
+
+def dirichlet_multinomial(poll: dict[str, int], alpha: ArrayLike) -> pm.Model:
+    """Model the shares of the categories behind these counts."""
+    names, counts = list(poll), list(poll.values())
+    alpha = np.full(len(poll), alpha)
+    with pm.Model(coords={"category": names}) as model:
+        theta = pm.Dirichlet("theta", alpha, dims="category")
+        pm.Multinomial("counts", np.int64(np.sum(counts)), theta, observed=counts, dims="category")
+    return model
+
 
 model = dirichlet_multinomial(POLL, alpha=1)
 post = cf.exact(model)
-print(post.explain())
+display(post.explain())
 
 comparison = cf.compare(model, random_seed=1)
-print(comparison)
+display(comparison)
 figure = comparison.plot()
 
 # %%
@@ -48,7 +61,7 @@ moments = pd.DataFrame(
     {"mean": theta.mean(), "variance": theta.var(), "mode": cf.estimates(model).map["theta"]},
     index=list(POLL),
 )
-print(moments.round(6))
+display(moments.round(6))
 
 # %%
 # Who is ahead?

@@ -19,16 +19,27 @@ sleep does the second drug give on average, and how sure can we be?
 import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
+from IPython.display import display
+from numpy.typing import ArrayLike
 
 import closedform as cf
 from closedform.figures import panels
-from models.gaussian_mean import EXTRA_SLEEP, gaussian_mean
+from models.gaussian_mean import EXTRA_SLEEP
+
+
+def known_variance(data: ArrayLike, sigma: float, prior_mean: float, kappa: float) -> pm.Model:
+    """Model the mean of measurements whose spread is known."""
+    with pm.Model() as model:
+        mu = pm.Normal("mu", prior_mean, sigma / kappa**0.5)
+        pm.Normal("data", mu, sigma, observed=data)
+    return model
+
 
 hours = np.array(EXTRA_SLEEP)
 sigma = hours.std(ddof=1)
 print(f"{len(hours)} patients, mean {hours.mean():.2f} hours, standard deviation {sigma:.2f}")
-known = cf.exact(gaussian_mean(hours, sigma=sigma, prior_mean=0, kappa=0.25))
-print(known.explain())
+known = cf.exact(known_variance(hours, sigma=sigma, prior_mean=0, kappa=0.25))
+display(known.explain())
 
 # %%
 # Unknown variance
@@ -36,12 +47,19 @@ print(known.explain())
 # In truth :math:`\sigma` came from the same ten numbers. Give :math:`\sigma^2` an inverse gamma
 # prior. The posterior of :math:`\mu` is then a blend of Gaussians of every width: a Student t.
 
-model = gaussian_mean(hours, prior_mean=0, kappa=0.25, shape=1, scale=1.5)
+data, prior_mean, kappa = hours, 0, 0.25
+shape, scale = 1, 1.5
+
+with pm.Model() as model:
+    sigma = pm.math.sqrt(pm.InverseGamma("variance", shape, scale))
+    mu = pm.Normal("mu", prior_mean, sigma / kappa**0.5)
+    pm.Normal("data", mu, sigma, observed=data)
+
 unknown = cf.exact(model)
-print(unknown.explain())
+display(unknown.explain())
 
 comparison = cf.compare(model, random_seed=1)
-print(comparison)
+display(comparison)
 figure = comparison.plot()
 
 # %%
@@ -77,7 +95,7 @@ plt.show()
 
 def first_patients(patients: int, kappa: float) -> pm.Model:
     """Build the model for this many of the patients, with a known sd."""
-    return gaussian_mean(EXTRA_SLEEP[:patients], sigma=1.5, prior_mean=0, kappa=kappa)
+    return known_variance(EXTRA_SLEEP[:patients], sigma=1.5, prior_mean=0, kappa=kappa)
 
 
 sliders = cf.explore(first_patients, patients=range(11), kappa=[1, 2, 4, 10])
@@ -86,7 +104,7 @@ sliders
 # %%
 # Things to try
 # -------------
-# - Be a sceptic, with ``kappa=10``. Where does the posterior mean land?
+# - Be a sceptic, with ``kappa = 10``. Where does the posterior mean land?
 # - Leave out the patient who gained 4.6 hours. Why does the case for the drug get *stronger*?
-# - Replace ``kappa`` by ``prior_sd=2``. With an unknown variance that prior is not conjugate: what
+# - Replace ``sigma / kappa**0.5`` by 2. With an unknown variance that prior is not conjugate: what
 #   does ``unknown.method`` say now?

@@ -13,32 +13,60 @@ clusters? How many, and which flower belongs to which?
 #
 # .. math:: p(x) = \sum_{k=1}^K w_k\,\mathcal N(x \mid \mu_k, \Sigma_k)
 #
-# At this size there is no closed form to use: the posterior is a sum of :math:`3^{150}` terms, one
-# for each way of labelling the flowers. So the verdict can speak only for the chains' health. All
-# components have one prior, so their names mean nothing, and ``cf.sample`` aligns them.
-
-import textwrap
+# There is no closed form to use: the posterior is a sum of :math:`3^{150}` terms, one for each way
+# of labelling the flowers. And 44 unknowns are too many to integrate, so here the verdict can speak
+# only for the chains' health. All components have one prior, so their names mean nothing, and
+# ``cf.sample`` aligns them.
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from IPython.display import display
 from sklearn.datasets import load_iris
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import KFold, cross_val_score
 
 import closedform as cf
 from closedform.figures import SERIES, ellipse, panels, pooled
-from closedform.sampling.mixtures import responsibilities
-from models.gaussian_mixture import gaussian_mixture
+from closedform.sampling.mixtures import mixture_evidence, responsibilities
 
 iris = load_iris()
 flowers, petals = iris.data, iris.data[:, 2:]
-model = gaussian_mixture(pd.DataFrame(flowers, columns=iris.feature_names), components=3)
+
+# The prior: for each measurement, where a component is expected and how wide, in cm.
+prior = pd.DataFrame({"centre": [6, 3, 4, 1], "sd": [0.5, 0.35, 0.3, 0.15]}, iris.feature_names)
+concentration, kappa = 4, 0.01
+
+
+def gaussian_mixture(features: list[str], components: int) -> pm.Model:
+    """Model these measurements of all the flowers."""
+    points = flowers[:, prior.index.get_indexer(features)]
+    centre, sd = prior.loc[features].to_numpy().T
+    nu = len(features) + 2
+    coords = {"component": range(components), "feature": features, "other_feature": features}
+    matrices = ("component", "feature", "other_feature")
+    with pm.Model(coords=coords) as model:
+        precisions = pm.Wishart("precisions", nu, scale_chol=np.diag(1 / sd), dims=matrices)
+        covariances = pm.Deterministic("covariances", pt.linalg.inv(precisions), dims=matrices)
+        means = pm.MvNormal("means", centre, covariances / kappa, dims=("component", "feature"))
+        if components == 1:
+            # PyMC cannot sample a Dirichlet with one category.
+            pm.Deterministic("weights", pt.ones(1), dims="component")
+            pm.MvNormal("points", means[0], covariances[0], observed=points)
+        else:
+            weights = pm.Dirichlet("weights", np.full(components, concentration), dims="component")
+            pm.Mixture("points", weights, pm.MvNormal.dist(means, covariances), observed=points)
+    return model
+
+
+model = gaussian_mixture(iris.feature_names, components=3)
 draws = cf.sample(model, random_seed=1)
 comparison = cf.compare(model, draws)
 summary = comparison.table.filter(regex="^(weights|means)", axis="index")
-print(summary[["mean", "sd", "eti89_lb", "eti89_ub", "r_hat"]].round(3).to_string())
-print(textwrap.fill(f"Verdict: {comparison.verdict}. {comparison.reason}", 96))
+display(summary[["mean", "sd", "eti89_lb", "eti89_ub", "r_hat"]].round(3))
+print(f"Verdict: {comparison.verdict}. {comparison.reason}")
 
 # %%
 # Beside maximum likelihood
@@ -70,28 +98,31 @@ for axis, (name, (weight, mean, covariance, share)) in zip(axes, fits.items(), s
     axis.legend(loc="upper left")
 
 # %%
-# An exact check on a tiny sample
-# -------------------------------
-# With the petal lengths of eight flowers and two components there are only :math:`2^8` labellings,
-# each with a conjugate posterior. Now the sampler can be held against the truth.
+# An exact check
+# --------------
+# The petal lengths of all 150 flowers, in two components, leave five unknowns. Those can be
+# integrated numerically, so now the sampler can be held against the posterior itself.
 
-few = petals[::20, 0]
-prior = {"concentration": 4, "prior_mean": 4, "component_sd": 1, "kappa": 0.01}
-tiny = {k: gaussian_mixture(few, components=k, **prior) for k in (1, 2, 3)}
-check = cf.compare(tiny[2], random_seed=1, progressbar=False)
-print("Lengths:", few)
-print(check)
+lengths = {k: gaussian_mixture(["petal length (cm)"], components=k) for k in (1, 2, 3)}
+two = cf.exact(lengths[2])
+check = cf.compare(lengths[2], exact=two, random_seed=1)
+display(check)
 
 # %%
 # Choosing K
 # ----------
 # The likelihood always favours more components. The evidence charges for them, and as it sums over
-# all labellings it counts the :math:`K!` renamings of each clustering. For all 150 flowers, a cheap
-# stand-in is how well EM predicts flowers that it has not seen. Two and three components nearly tie
-# there, because two of the species overlap.
+# all labellings it counts the :math:`K!` renamings of each clustering. For three components we
+# estimate it from draws, by bridge sampling.
 
-ranking = cf.rank({f"K = {k}": each for k, each in tiny.items()})
-print(ranking.drop(columns="method"))
+three, error = mixture_evidence(lengths[3], random_seed=1)
+print(f"Log evidence of the petal lengths, K = 1: {cf.exact(lengths[1]).log_evidence:.2f}")
+print(f"K = 2: {two.log_evidence:.2f}")
+print(f"K = 3: {three:.2f} ± {error:.2f}")
+
+# %%
+# A cheap stand-in is how well EM predicts flowers that it has not seen, here from all four
+# measurements. Two and three components nearly tie, because two of the species overlap.
 
 folds = KFold(5, shuffle=True, random_state=1)
 scores = pd.DataFrame(columns=["fitted", "held out"], dtype=float)
@@ -100,7 +131,7 @@ for k in range(1, 8):
     candidate = GaussianMixture(k, reg_covar=0.1**2 / 12, random_state=1)
     held_out = cross_val_score(candidate, flowers, cv=folds).mean()
     scores.loc[k] = candidate.fit(flowers).score(flowers), held_out
-print(f"All 150 flowers: the held-out score is highest at K = {scores['held out'].idxmax()}")
+print(f"The held-out score is highest at K = {scores['held out'].idxmax()}")
 
 axis = panels()
 axis.plot(scores["held out"], "o-", label="held-out flowers")
@@ -112,6 +143,6 @@ plt.show()
 # %%
 # Things to try
 # -------------
-# - Find the evidence for all 150 flowers with ``mixture_evidence``, from
-#   ``closedform.sampling.mixtures``. Does it choose the same K as the held-out score?
-# - Widen the prior of the tiny models with ``component_sd=4``. Which K wins then?
+# - Find the evidence for all four measurements with ``mixture_evidence``. Does it choose the same K
+#   as the held-out score?
+# - Multiply the prior's ``sd`` by ten. Which K wins then?

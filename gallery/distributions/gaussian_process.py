@@ -15,23 +15,41 @@ between them, and how sure can we be?
 # .. math:: \operatorname{Cov}[f(x), f(x')] = a^2 \exp\Big(-\frac{(x - x')^2}{2\ell^2}\Big)
 #
 # Prediction is then the conditioning of a multivariate Gaussian. Here is a case small enough to
-# work by hand, with two measurements at 0 and one at 1. The curve is ``f``; the factory builds it
+# work by hand, with two measurements at 0 and one at 1. The curve is ``f``; the model builds it
 # from the independent standard Gaussians ``z``.
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
+from IPython.display import display
 
 import closedform as cf
 from closedform.figures import band, panels, pooled
 from closedform.plots import POSTERIOR, PRIOR
-from models.gaussian_process import gaussian_process
+from models.gaussian_process import matrix_root
 
-small = gaussian_process(
-    [0, 0, 1], [1, 1.2, 0], x_new=[0.5], length_scale=1, amplitude=1, noise=0.1, mean=0
-)
+
+def gaussian_process(
+    x: np.ndarray, y: np.ndarray, x_new: np.ndarray, length_scale: float, noise: float
+) -> pm.Model:
+    """Model a curve that was measured at `x`, and predict it at `x_new`."""
+    mean, amplitude = 0, 1
+    points = np.append(x, x_new)
+    distance = (points[:, None] - points) / length_scale
+    root = matrix_root(amplitude**2 * np.exp(-(distance**2) / 2))
+    with pm.Model(coords={"x_new": [float(f"{point:.15g}") for point in x_new]}) as model:
+        # With standard Normal z, mean + root @ z has the kernel's matrix as its covariance.
+        z = pm.Normal("z", 0, 1, shape=root.shape[1])
+        pm.Deterministic("f", mean + pm.math.dot(root[len(x) :], z), dims="x_new")
+        pm.Normal("y", mean + pm.math.dot(root[: len(x)], z), noise, observed=y)
+    return model
+
+
+x, y = np.array([0, 0, 1]), np.array([1, 1.2, 0])
+small = gaussian_process(x, y, x_new=np.array([0.5]), length_scale=1, noise=0.1)
 by_hand = cf.exact(small)
 comparison = cf.compare(small, random_seed=1)
-print(comparison)
+display(comparison)
 
 # %%
 # From prior to posterior
@@ -48,8 +66,7 @@ grid = np.linspace(-1, 11, 121)
 
 def fit(length_scale: float) -> cf.Posterior:
     """Solve the process with this length scale."""
-    settings = {"length_scale": length_scale, "amplitude": 1, "noise": 0.15, "mean": 0}
-    return cf.exact(gaussian_process(x, y, x_new=grid, **settings))
+    return cf.exact(gaussian_process(x, y, grid, length_scale, noise=0.15))
 
 
 post = fit(1.5)
@@ -83,6 +100,6 @@ plt.show()
 # Things to try
 # -------------
 # - Set ``noise`` to 0.01, then to 1. When does the curve chase the points, and when ignore them?
-# - Let the evidence choose all three: ``gaussian_process(x, y).settings``. Are twelve points
-#   enough to tell noise from wiggles?
+# - The factory in ``models.gaussian_process`` lets the evidence choose all three: see its
+#   ``gaussian_process(x, y).settings``. Are twelve points enough to tell noise from wiggles?
 # - Double ``y``. The mean changes; does the width of the band?

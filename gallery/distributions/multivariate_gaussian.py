@@ -13,19 +13,42 @@ we learn the third?
 # is Gaussian. Its contours are ellipses. Their axes are the eigenvectors of :math:`\Sigma`, and the
 # variance along each axis is its eigenvalue.
 
+import warnings
+
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
+import pymc as pm
+from IPython.display import display
 
 import closedform as cf
 from closedform.figures import ellipse, panels, pooled
 from closedform.plots import DRAWS, POSTERIOR, PRIOR
-from models.multivariate_gaussian import multivariate_gaussian
+
+# PyMC warns when it treats a NaN in the data as an unknown, which here is what we want.
+warnings.simplefilter("ignore", pm.exceptions.ImputationWarning)
+means, sds = np.zeros(3), np.array([2, 1, 1])
+
+
+def multivariate_gaussian(xy: float, xz: float, yz: float, z: float = np.nan) -> pm.Model:
+    """Model x, y and z with these correlations. A NaN is a value that is not known."""
+    values = np.array([np.nan, np.nan, z])
+    covariance = np.outer(sds, sds) * [[1, xy, xz], [xy, 1, yz], [xz, yz, 1]]
+    unknown = np.isnan(values)
+    with pm.Model(coords={"component": ["x", "y", "z"]}) as model:
+        observed = None if unknown.all() else values
+        xyz = pm.MvNormal("xyz", means, covariance, observed=observed, dims="component")
+        for index in np.flatnonzero(unknown):
+            pm.Deterministic("xyz"[index], xyz[index])
+    return model
+
 
 xy, xz, yz = 0.6, 0.8, 0.75
-joint = multivariate_gaussian(sds=[2, 1, 1], correlations=[xy, xz, yz])
+joint = multivariate_gaussian(xy, xz, yz)
 covariance = cf.exact(joint)["xyz"].cov()
 variances, directions = np.linalg.eigh(covariance[:2, :2])
-print("Covariance of x, y and z:", covariance.round(3), sep="\n")
+print("The covariance:")
+display(pd.DataFrame(covariance, index=list("xyz"), columns=list("xyz")).round(3))
 print("Variances along the principal axes of x and y:", variances.round(3))
 
 # %%
@@ -43,10 +66,10 @@ gain = covariance[:2, 2] / covariance[2, 2]
 schur = covariance[:2, :2] - np.outer(gain, covariance[2, :2])
 print("By the formula: mean", (gain * z).round(3), "and covariance", (schur.round(3) + 0).tolist())
 
-model = multivariate_gaussian(z=z, sds=[2, 1, 1], correlations=[xy, xz, yz])
+model = multivariate_gaussian(xy, xz, yz, z)
 given_z = cf.exact(model)["xyz_unobserved"]
 comparison = cf.compare(model, random_seed=1)
-print(comparison)
+display(comparison)
 
 # %%
 # The ellipses hold 89% of each distribution. The arrows are two standard deviations long.
@@ -74,7 +97,7 @@ for axis, title in ((left, "Marginal, with its principal axes"), (right, f"Given
 
 independent = {}
 for correlations in ((0, 0.5, 0.5), (xy, xz, yz), (0.9, xz, yz)):
-    variant = multivariate_gaussian(correlations=correlations)
+    variant = multivariate_gaussian(*correlations)
     alone, with_z = (cf.independent(variant, "x", "y", given=given) for given in (None, "z"))
     independent[correlations] = alone, with_z
     print(f"Correlations {correlations}: independent? {alone}. Given z? {with_z}.")

@@ -17,6 +17,9 @@ tells us more about the rate?
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
+from IPython.display import display
+from numpy.typing import ArrayLike
 from scipy import stats
 
 import closedform as cf
@@ -24,7 +27,7 @@ from closedform.figures import panels
 from closedform.plots import DRAWS, POSTERIOR
 from models.known_coin import known_coin
 from models.poisson_rate import poisson_rate
-from models.waiting_times import HOURS, waiting_times
+from models.waiting_times import HOURS
 
 rate = 3
 values = np.arange(11)
@@ -68,9 +71,18 @@ right.legend()
 # One rate, inferred twice
 # ------------------------
 # An aircraft's air conditioning failed twelve times (Proschan, *Technometrics* 5, 1963). Give one
-# model the twelve waits, and another only the count and the total time. Both likelihoods are
-# proportional to :math:`\lambda^{n} e^{-\lambda T}`, so the posteriors are the same: under this
+# model the twelve waits, and the last lesson's only the count and the total time. Both likelihoods
+# are proportional to :math:`\lambda^{n} e^{-\lambda T}`, so the posteriors are the same: under this
 # model, *when* the events fell says nothing more about the rate.
+
+
+def waiting_times(waits: ArrayLike, shape: float, rate: float) -> pm.Model:
+    """Model the waits between events whose rate has a Gamma prior."""
+    with pm.Model() as model:
+        events_per_unit = pm.Gamma("rate", shape, rate)
+        pm.Exponential("waits", events_per_unit, observed=waits)
+    return model
+
 
 model = waiting_times(HOURS, shape=1, rate=100)
 from_waits = cf.exact(model)["rate"]
@@ -79,7 +91,7 @@ print(f"From the waits: {from_waits}")
 print(f"From the count: {from_count}")
 
 comparison = cf.compare(model, random_seed=1)
-print(comparison)
+display(comparison)
 figure = comparison.plot()
 plt.show()
 

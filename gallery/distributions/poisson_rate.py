@@ -19,20 +19,33 @@ Horses kicked 122 Prussian cavalrymen to death in ten corps over twenty years (v
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
+from IPython.display import display
+from numpy.typing import ArrayLike
 
 import closedform as cf
 from closedform.figures import panels
 from closedform.plots import LIKELIHOOD, POSTERIOR
-from models.poisson_rate import CORPS_YEARS, DEATHS, poisson_rate
+from models.poisson_rate import CORPS_YEARS, DEATHS
 
-model = poisson_rate(DEATHS, weights=CORPS_YEARS, shape=1, rate=1)
+
+def poisson_rate(counts: ArrayLike, exposure: float, shape: float, rate: float) -> pm.Model:
+    """Model counts of events whose rate has a Gamma prior."""
+    with pm.Model() as model:
+        events_per_unit = pm.Gamma("rate", shape, rate)
+        pm.Poisson("counts", events_per_unit * exposure, observed=counts)
+    return model
+
+
+# One count for each of the 200 corps-years.
+model = poisson_rate(np.repeat(DEATHS, CORPS_YEARS), exposure=1, shape=1, rate=1)
 post = cf.exact(model)
-print(post.explain())
+display(post.explain())
 estimates = cf.estimates(model)
-print(estimates)
+display(estimates)
 
 comparison = cf.compare(model, random_seed=1)
-print(comparison)
+display(comparison)
 figure = comparison.plot()
 
 # %%
@@ -53,7 +66,7 @@ print(f"{deaths} deaths in {years} corps-years: {from_totals['rate']}")
 
 next_count = post.predictive("counts")
 expected = years * next_count.pmf(DEATHS)
-print(pd.DataFrame({"seen": CORPS_YEARS, "expected": expected.round(1)}).rename_axis("deaths"))
+display(pd.DataFrame({"seen": CORPS_YEARS, "expected": expected.round(1)}).rename_axis("deaths"))
 bad_years = years * next_count.sf(3)
 print(f"Expected corps-years with four deaths or more: {bad_years:.2f}")
 

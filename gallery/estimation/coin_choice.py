@@ -18,15 +18,33 @@ then a tail. Which coin is it, and what is the chance that the next flip is a he
 import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
+from IPython.display import display
 
 import closedform as cf
 from closedform.figures import panels
-from models.coin_choice import coin_choice
 
 coins = [0.1, 0.5, 0.9]
-after_head = cf.exact(coin_choice("H", coins=coins))
-after_both = cf.exact(coin_choice("HT", coins=coins))
-print("After H:", after_head.explain(), "", "After HT:", after_both.explain(), sep="\n")
+uniform = [1 / len(coins)] * len(coins)
+
+
+def coin_choice(flips: list[int], prior: list[float]) -> pm.Model:
+    """Model the choice of a coin, and its flips: 1 for a head and 0 for a tail."""
+    with pm.Model() as model:
+        coin = pm.Categorical("coin", prior)
+        p = pm.Deterministic("p", pt.constant(coins)[coin])
+        pm.Bernoulli("flips", p, observed=flips)
+    return model
+
+
+after_head = cf.exact(coin_choice([1], uniform))
+display(after_head.explain())
+
+# %%
+# That was after the head. After the tail as well, the fair coin leads.
+
+after_both = cf.exact(coin_choice([1, 0], uniform))
+display(after_both.explain())
 
 # %%
 # A prior that favours heads
@@ -34,12 +52,12 @@ print("After H:", after_head.explain(), "", "After HT:", after_both.explain(), s
 # Now suppose that most coins in the bag are of the third kind.
 
 prior = [0.05, 0.25, 0.70]
-model = coin_choice("HT", coins=coins, prior=prior)
+model = coin_choice([1, 0], prior)
 post = cf.exact(model)
-print(post.explain())
+display(post.explain())
 
 comparison = cf.compare(model, random_seed=1)
-print(comparison)
+display(comparison)
 figure = comparison.plot(["coin"])
 
 # %%
@@ -52,7 +70,7 @@ figure = comparison.plot(["coin"])
 # .. math:: P(\text{head} \mid D) = \sum_c P(\text{head} \mid c)\,P(c \mid D)
 
 estimates = cf.estimates(model)
-print(estimates)
+display(estimates)
 
 # %%
 # What it means
@@ -61,17 +79,14 @@ print(estimates)
 # tails by turns, and all three answers meet at the fair coin. ML and MAP jump from coin to coin on
 # the way, while Bayes moves by degrees.
 
-flips = "HT" * 5
-path = [
-    cf.estimates(coin_choice(flips[:count], coins=coins, prior=prior))
-    for count in range(1, len(flips) + 1)
-]
+flips = [1, 0] * 5
+path = [cf.estimates(coin_choice(flips[:count], prior)) for count in range(1, len(flips) + 1)]
 steps = np.arange(1, len(flips) + 1)
 axis = panels()
 axis.plot(steps, [step.ml["p"] for step in path], "s:", markersize=9, label="ML")
 axis.plot(steps, [step.map["p"] for step in path], "^--", label="MAP")
 axis.plot(steps, [step.bayes["p"] for step in path], "o-", label="Bayes")
-axis.set_xticks(steps, list(flips))
+axis.set_xticks(steps, ["H" if flip else "T" for flip in flips])
 axis.set(title="Predicting the next flip", xlabel="latest flip", ylabel="P(next is a head)")
 axis.legend()
 plt.show()
@@ -85,7 +100,7 @@ plt.show()
 def three_coins(heads: int, tails: int, prior_of_fair: float) -> pm.Model:
     """Build the model for these counts, with the other two coins equally likely."""
     other = (1 - prior_of_fair) / 2
-    return coin_choice("H" * heads + "T" * tails, prior=[other, prior_of_fair, other])
+    return coin_choice([1] * heads + [0] * tails, prior=[other, prior_of_fair, other])
 
 
 sliders = cf.explore(
@@ -98,5 +113,5 @@ sliders
 # -------------
 # - Move 0.01 of the prior from the third coin to the second. Which of the three answers changes
 #   most?
-# - Use 99 coins: ``coins = np.linspace(0.01, 0.99, 99)``, with no ``prior``. Compare the Bayes
-#   answer with the rule of succession, (heads + 1) / (flips + 2).
+# - Use 99 coins: ``coins = np.linspace(0.01, 0.99, 99)``, with ``prior = uniform``. Compare the
+#   Bayes answer with the rule of succession, (heads + 1) / (flips + 2).

@@ -17,11 +17,26 @@ A coin shows 60 heads in 100 flips. Is it a fair coin, or one of unknown bias?
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
+from IPython.display import display
 
 import closedform as cf
 from closedform.figures import panels
-from models.beta_binomial import beta_binomial
-from models.known_coin import known_coin
+
+
+def known_coin(heads: int | None = None, flips: int = 1, p: float = 0.5) -> pm.Model:
+    """Model the heads of a coin whose bias is known. With `heads=None` they are not yet seen."""
+    with pm.Model() as model:
+        pm.Binomial("heads", flips, p, observed=heads)
+    return model
+
+
+def beta_binomial(heads: int, flips: int, a: float, b: float) -> pm.Model:
+    """Model a coin whose chance of a head, p, has a Beta(a, b) prior."""
+    with pm.Model() as model:
+        p = pm.Beta("p", a, b)
+        pm.Binomial("heads", flips, p, observed=heads)
+    return model
 
 
 def rivals(heads: int, flips: int) -> dict:
@@ -33,7 +48,7 @@ heads, flips = 60, 100
 models = rivals(heads, flips)
 log_evidence = {name: cf.evidence(model).log for name, model in models.items()}
 ranking = cf.rank(models)
-print(ranking.to_string())
+display(ranking)
 
 # %%
 # By sampling

@@ -18,13 +18,24 @@ A wire garbles one bit in ten. How much information can each use of it still car
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from IPython.display import display
 from scipy.optimize import minimize_scalar
 from sklearn.metrics import mutual_info_score
 
 import closedform as cf
 from closedform.figures import panels, pooled
-from models.binary_channel import binary_channel
-from models.gaussian_channel import gaussian_channel
+
+
+def binary_channel(
+    ones: float, flips: tuple[float, float], received: int | None = None
+) -> pm.Model:
+    """Model one bit. `flips` are the chances that a 0 and that a 1 is garbled."""
+    with pm.Model() as model:
+        sent = pm.Bernoulli("sent", ones)
+        pm.Bernoulli("received", pm.math.switch(sent, 1 - flips[1], flips[0]), observed=received)
+    return model
 
 
 def information(ones: float, flips: tuple[float, float]) -> float:
@@ -46,7 +57,7 @@ model = binary_channel(ones=best_input["symmetric"], flips=channels["symmetric"]
 draws = cf.sample(model, draws=10_000, random_seed=1)
 counted = mutual_info_score(pooled(draws, "sent"), pooled(draws, "received")) / np.log(2)
 comparison = cf.compare(model, draws)
-print(comparison)
+display(comparison)
 print(f"Counted from the draws: {counted:.4f} bits")
 
 # %%
@@ -61,14 +72,38 @@ print(f"Counted from the draws: {counted:.4f} bits")
 # Inputs with a few evenly spaced levels and the same power come close while the signal is weak.
 # When it is strong they stop at :math:`\log_2` of the number of levels.
 
+
+def gaussian_input(power: float, noise: float = 1, received: float | None = None) -> pm.Model:
+    """Model a Gaussian signal with noise added."""
+    with pm.Model() as model:
+        sent = pm.Normal("sent", 0, power**0.5)
+        pm.Normal("received", sent, noise**0.5, observed=received)
+    return model
+
+
+def spaced_input(
+    levels: int, power: float, noise: float = 1, received: float | None = None
+) -> pm.Model:
+    """Model a signal of evenly spaced levels with noise added."""
+    values = np.linspace(-1, 1, levels)
+    values *= power**0.5 / values.std()
+    with pm.Model() as model:
+        symbol = pm.Categorical("symbol", np.full(len(values), 1 / len(values)))
+        sent = pm.Deterministic("sent", pt.constant(values)[symbol])
+        pm.Normal("received", sent, noise**0.5, observed=received)
+    return model
+
+
 noise_entropy = np.log2(2 * np.pi * np.e) / 2  # of a Gaussian with variance 1
 powers = np.logspace(-1, 3, 13)
+inputs = {
+    "Gaussian input": [gaussian_input(power) for power in powers],
+    "4 levels": [spaced_input(4, power) for power in powers],
+    "2 levels": [spaced_input(2, power) for power in powers],
+}
 rates = {
-    label: [
-        cf.entropy(gaussian_channel(power=power, levels=levels), "received") - noise_entropy
-        for power in powers
-    ]
-    for label, levels in {"Gaussian input": None, "4 levels": 4, "2 levels": 2}.items()
+    label: [cf.entropy(each, "received") - noise_entropy for each in by_power]
+    for label, by_power in inputs.items()
 }
 for label, rate in rates.items():
     print(f"{label}: {rate[3]:.3f} bits at P/N = {powers[3]:g}, {rate[-1]:.3f} at {powers[-1]:g}")

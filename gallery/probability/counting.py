@@ -21,11 +21,12 @@ from itertools import permutations
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
+from IPython.display import display
 
 import closedform as cf
 from closedform.figures import overlay, panels, pooled
 from closedform.plots import POSTERIOR
-from models.line_up import line_up
 
 students, team = 6, 3
 orders = list(permutations(range(students)))
@@ -42,10 +43,15 @@ print(f"One given team:  {len(in_team)}/{len(orders)} = {counted_team}")
 # waiting, and ``skipped`` counts the waiting students with a lower number. The mean of a yes-or-no
 # variable is its probability, so the rows ``in_order`` and ``in_team`` repeat the counts above.
 
-model = line_up(students=students, team=team)
+with pm.Model() as model:
+    skipped = pm.DiscreteUniform("skipped", 0, np.arange(students - 1, 0, -1))
+    pm.Deterministic("in_order", pm.math.eq(skipped, 0).all())
+    pm.Deterministic("in_team", (skipped[:team] < np.arange(team, 0, -1)).all())
+    pm.Deterministic("inversions", skipped.sum())
+
 post = cf.exact(model)
 comparison = cf.compare(model, random_seed=1)
-print(comparison)
+display(comparison)
 
 # %%
 # Expectation and variance

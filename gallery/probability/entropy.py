@@ -19,12 +19,19 @@ import zlib
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
 
 import closedform as cf
 from closedform.figures import panels, pooled
 from closedform.plots import POSTERIOR
-from models.beta_binomial import beta_binomial
-from models.known_coin import known_coin
+
+
+def known_coin(heads: int | None = None, flips: int = 1, p: float = 0.5) -> pm.Model:
+    """Model the heads of a coin whose bias is known. With `heads=None` they are not yet seen."""
+    with pm.Model() as model:
+        pm.Binomial("heads", flips, p, observed=heads)
+    return model
+
 
 coin = known_coin(flips=1, p=0.1)
 surprise = -np.log2(cf.exact(coin)["heads"].pmf([0, 1]))
@@ -60,6 +67,15 @@ for p, least, first, second in zip(biases, floor, *rates.values(), strict=True):
 #
 # Four times the flips halve the posterior's width, which is worth one more bit. So recording flips
 # costs bits in proportion to their number, but what they teach grows only as its logarithm.
+
+
+def beta_binomial(heads: int, flips: int, a: float, b: float) -> pm.Model:
+    """Model a coin whose chance of a head, p, has a Beta(a, b) prior."""
+    with pm.Model() as model:
+        p = pm.Beta("p", a, b)
+        pm.Binomial("heads", flips, p, observed=heads)
+    return model
+
 
 lengths = 10 * 4 ** np.arange(6)
 gains = [cf.information_gain(beta_binomial(n // 10, n, a=1, b=1)) for n in lengths]

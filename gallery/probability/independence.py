@@ -19,27 +19,57 @@ they stay dependent? The answer is no both times.
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
 
 import closedform as cf
 from closedform.figures import panels, pooled, shades
 from closedform.plots import POSTERIOR
-from models.noisy_copies import noisy_copies
-from models.xor import xor
 
-bits = {}
-for name, model in {"XOR": xor(), "copies": noisy_copies(flip=0.1)}.items():
+
+def xor(z: int | None = None, p: float = 0.5) -> pm.Model:
+    """Model two bits and their XOR, z. With `z=None` it is not seen."""
+    with pm.Model() as model:
+        x = pm.Bernoulli("x", p)
+        y = pm.Bernoulli("y", p)
+        # A Deterministic cannot be observed, but a Bernoulli with probability 0 or 1 can.
+        pm.Bernoulli("z", pm.math.switch(pm.math.neq(x, y), 1.0, 0.0), observed=z)
+        pm.Deterministic("pair", 2 * x + y)
+    return model
+
+
+def shared_bits(model: pm.Model) -> list[float]:
+    """Say whether x and y are independent, alone and given z, and return what they share."""
+    bits = []
     for given in (None, "z"):
-        bits[name, given] = cf.mutual_information(model, "x", "y", given=given)
+        bits.append(cf.mutual_information(model, "x", "y", given=given))
         word = "independent" if cf.independent(model, "x", "y", given=given) else "dependent"
-        print(f"{name:6} given {given or 'nothing':7}: {word:11} ({bits[name, given]:.4f} bits)")
+        print(f"Given {given or 'nothing'}: {word} ({bits[-1]:.4f} bits)")
+    return bits
+
+
+xor_bits = shared_bits(xor())
 
 # %%
 # Dependent, until you know their source
 # --------------------------------------
-# The last two lines are for another model: :math:`Z` is a fair bit, and :math:`X` and :math:`Y` are
+# Now take another model: :math:`Z` is a fair bit, and :math:`X` and :math:`Y` are
 # copies of it, each flipped one time in ten. One copy is a good guess at the other, but only
 # because it hints at :math:`Z`. Once :math:`Z` is known, what is left is unrelated noise.
-#
+
+
+def noisy_copies(z: int | None = None, flip: float = 0.1) -> pm.Model:
+    """Model a fair bit, z, and two noisy copies of it."""
+    with pm.Model() as model:
+        original = pm.Bernoulli("z", 0.5, observed=z)
+        x = pm.Bernoulli("x", pm.math.switch(original, 1 - flip, flip))
+        y = pm.Bernoulli("y", pm.math.switch(original, 1 - flip, flip))
+        pm.Deterministic("pair", 2 * x + y)
+    return model
+
+
+copy_bits = shared_bits(noisy_copies())
+
+# %%
 # Here are the four joint tables, exact and sampled. A table shows independence when its rows are
 # proportional to each other.
 

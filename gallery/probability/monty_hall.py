@@ -20,11 +20,14 @@ another door with nothing behind it and offers you the third. Should you switch?
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from IPython.display import display
+from numpy.typing import ArrayLike
 
 import closedform as cf
 from closedform.figures import panels, pooled
 from closedform.plots import DRAWS, POSTERIOR
-from models.monty_hall import monty_hall
 
 terms = pd.DataFrame(
     [(0, 1, 1.0), (1, 0, 1.0), (2, 0, 0.5), (2, 1, 0.5)], columns=["z", "h", "P(h|z)"]
@@ -32,17 +35,35 @@ terms = pd.DataFrame(
 terms.insert(2, "P(z)", 1 / 3)
 terms["P(W|z,h)"] = (terms["z"] != 2).astype(float)
 terms["product"] = terms["P(z)"] * terms["P(h|z)"] * terms["P(W|z,h)"]
-print(terms.round(3).to_string(index=False))
+display(terms.set_index(["z", "h"]).round(3))
 print(f"Sum: {terms['product'].sum():.4f}")
 
 # %%
-# The model gives the same answer after the host has opened door 1.
+# The model gives the same answer after the host has opened door 1. ``host[prize]`` is the row of
+# :math:`P(h \mid z)`, and ``guest[opened]`` spreads your switch over the doors that are left.
+
+
+def monty_hall(picked: int, opened: int | None, liking: ArrayLike = (1, 1, 1)) -> pm.Model:
+    """Model one game. `liking` is how much the host likes to open each door."""
+    doors = np.size(liking)
+    # Row i marks the doors that are neither door i nor the guest's.
+    others = (1 - np.eye(doors)) * (np.arange(doors) != picked)
+    host = pt.constant(others * liking / (others @ liking)[:, None])
+    guest = pt.constant(others / others.sum(axis=1, keepdims=True))
+
+    with pm.Model() as model:
+        prize = pm.Categorical("prize", np.full(doors, 1 / doors))
+        shown = pm.Categorical("opened", host[prize], observed=opened)
+        switched = pm.Categorical("switched", guest[shown if opened is None else opened])
+        pm.Deterministic("switch_wins", pm.math.eq(switched, prize))
+    return model
+
 
 model = monty_hall(picked=2, opened=1)
 post = cf.exact(model)
 print("P(prize at 0, 1, 2):", post["prize"].pmf([0, 1, 2]).round(4))
 comparison = cf.compare(model, random_seed=1)
-print(comparison)
+display(comparison)
 
 # %%
 # By simulation
@@ -50,7 +71,8 @@ print(comparison)
 # Play many games and count. The error of a share :math:`p` estimated from :math:`n` games is
 # :math:`\sqrt{p(1-p)/n}`: each further digit costs a hundred times as many games.
 
-games = pooled(cf.sample(monty_hall(picked=2), draws=50_000, random_seed=2), "switch_wins")
+unplayed = monty_hall(picked=2, opened=None)
+games = pooled(cf.sample(unplayed, draws=50_000, random_seed=2), "switch_wins")
 chance = float(post["switch_wins"].mean())
 sizes = np.array([4, 10, 40, 100, 400, 1000, 4000])
 batches = [games[: len(games) // size * size].reshape(-1, size) for size in sizes]
@@ -66,9 +88,9 @@ print(f"Switching won {games.mean():.4f} of {len(games):,} games; the error goes
 # then switching never does worse than staying.
 
 doors = np.arange(3, 11)
-by_doors = [cf.exact(monty_hall(doors=count))["switch_wins"].mean() for count in doors.tolist()]
+by_doors = [cf.exact(monty_hall(2, 1, np.ones(count)))["switch_wins"].mean() for count in doors]
 likings = np.linspace(0.01, 0.99, 15)
-by_liking = [cf.exact(monty_hall(liking=[1 - q, q, 1]))["switch_wins"].mean() for q in likings]
+by_liking = [cf.exact(monty_hall(2, 1, [1 - q, q, 1]))["switch_wins"].mean() for q in likings]
 
 left, middle, right = panels(3)
 left.loglog(sizes, np.sqrt(chance * (1 - chance) / sizes), color=POSTERIOR, label="theory")
@@ -101,5 +123,5 @@ plt.show()
 # Things to try
 # -------------
 # - Give the guard a liking for naming B. When does A's chance really fall to one half?
-# - Copy the factory and let the host open either other door blindly. If he happens to miss the
+# - Change ``host`` so that he opens either other door blindly. If he happens to miss the
 #   prize, does switching still help?

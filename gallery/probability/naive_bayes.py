@@ -15,19 +15,37 @@ features are independent given the class. That is false for pixels, and works we
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from IPython.display import display
 from sklearn.datasets import load_digits
 from sklearn.naive_bayes import CategoricalNB
 
 import closedform as cf
 from closedform.figures import overlay, panels, pooled
-from models.naive_bayes import naive_bayes
-from models.naive_bayes_query import naive_bayes_query
 
 digits = load_digits()
 pixels, labels = (digits.data // 6).astype(int), digits.target
 train, test = slice(0, 1200), slice(1200, None)
 
-learnt = cf.exact(naive_bayes(pixels[train], labels[train], smoothing=1, levels=[0, 1, 2]))
+# For each pixel, a table of how often each class has each level.
+class_counts = pd.Series(np.bincount(labels[train]))
+in_class, at_level = np.eye(10, dtype=int)[labels[train]], np.eye(3, dtype=int)[pixels[train]]
+tallies = {pixel: pd.DataFrame(in_class.T @ at_level[:, pixel]) for pixel in range(64)}
+smoothing = 1
+
+with pm.Model(coords={"class": list(class_counts.index)}) as model:
+    shares = pm.Dirichlet("shares", np.full(len(class_counts), smoothing), dims="class")
+    pm.Multinomial("labels", class_counts.sum(), shares, observed=class_counts, dims="class")
+    for name, tally in tallies.items():
+        counts, dims = tally.to_numpy(), ("class", f"{name} level")
+        model.add_coord(dims[1], list(tally.columns))
+        table = pm.Dirichlet(f"P({name} | class)", np.full(counts.shape, smoothing), dims=dims)
+        totals = counts.sum(axis=1)
+        pm.Multinomial(f"counts of ({name})", totals, table, observed=counts, dims=dims)
+
+learnt = cf.exact(model)
 shares = learnt["shares"].mean()
 tables = np.array([learnt[f"P({pixel} | class)"].mean() for pixel in range(64)])
 
@@ -67,15 +85,25 @@ print(f"Those sums run from {wrong_sums.min():.2g} to {wrong_sums.max():.2g}")
 # Summing over the values of a missing pixel gives 1, so its factor just drops out. Hide the lower
 # half of the first test digit, a 7, and the classifier leans towards a 3 but keeps its doubts.
 
-picture = pixels[test][0].astype(float)
-picture[32:] = np.nan
-model = naive_bayes_query(picture, shares=shares, tables=tables)
+
+def naive_bayes_query(levels: np.ndarray, shares: np.ndarray, tables: np.ndarray) -> pm.Model:
+    """Model the class of one picture, from the pixels that are seen and their tables."""
+    with pm.Model() as model:
+        label = pm.Categorical("label", shares)
+        if len(levels):
+            pm.Categorical("features", pt.constant(tables)[:, label], observed=levels)
+    return model
+
+
+picture = pixels[test][0]
+model = naive_bayes_query(picture[:32], shares, tables[:32])
 half_seen = cf.exact(model)["label"]
 comparison = cf.compare(model, random_seed=1)
-print(comparison)
+display(comparison)
 
 left, right = panels(2, width_ratios=[1, 2])
-left.imshow(picture.reshape(8, 8), cmap="gray_r", vmin=0, vmax=2)
+top = np.where(np.arange(64) < 32, picture, np.nan)
+left.imshow(top.reshape(8, 8), cmap="gray_r", vmin=0, vmax=2)
 left.axhspan(3.5, 7.5, hatch="//", fill=False, edgecolor="grey")
 left.set(title=f"The top of a {labels[test][0]}", xlabel="column", ylabel="row")
 overlay(right, half_seen, pooled(comparison.draws, "label"), labels=list("0123456789"))
@@ -88,4 +116,4 @@ plt.show()
 # -------------
 # - Set ``smoothing`` (and scikit-learn's ``alpha``) to 1e-9, then to 100. Which hurts more?
 # - Compare ``probabilities.max(axis=1).mean()`` with the accuracy. Why is the classifier too sure?
-# - Training data may have gaps too: set a random third of the training pixels to ``np.nan``.
+# - Training data may have gaps too: leave a random third of the pixels out of ``at_level``.

@@ -17,12 +17,13 @@ from itertools import combinations
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
+from IPython.display import display
 
 import closedform as cf
 from closedform.events import generated_field, missing_events
 from closedform.figures import panels, pooled
 from closedform.plots import DRAWS, POSTERIOR
-from models.dice import dice
 
 space = {1, 2, 3, 4}
 halves = [set(), {1, 2}, {3, 4}, space]
@@ -46,14 +47,25 @@ print(f"{len(field)} events:", [set(event) for event in sorted(field, key=len)])
 #
 # .. math:: P\Big(\bigcup_i A_i\Big) \le \sum_i P(A_i)
 
-rolls = 4
-model = dice(rolls=rolls)
+
+def dice(rolls: int, loading: np.ndarray) -> pm.Model:
+    """Model some rolls of a die whose faces have these weights."""
+    with pm.Model() as model:
+        side = pm.Categorical("side", loading / loading.sum(), shape=rolls)
+        faces = pm.Deterministic("faces", side + 1)
+        pm.Deterministic("total", faces.sum())
+        pm.Deterministic("any_six", pm.math.eq(faces, 6).any())
+    return model
+
+
+rolls, loading = 4, np.ones(6)
+model = dice(rolls, loading)
 post = cf.exact(model)
 at_least_one = float(post["any_six"].mean())
 bound = post["faces"].pmf(6).sum()
 print(f"Exact {at_least_one:.4f}, union bound {bound:.4f}")
 comparison = cf.compare(model, random_seed=1)
-print(comparison)
+display(comparison)
 
 # %%
 # Inclusion-exclusion
@@ -74,7 +86,7 @@ print("Partial sums:", partial_sums.round(4))
 left, right = panels(2)
 counts = np.arange(1, 8)
 left.plot(counts, counts / 6, "ks--", label="union bound")
-by_rolls = [cf.exact(dice(rolls=count))["any_six"].mean() for count in counts.tolist()]
+by_rolls = [cf.exact(dice(count, loading))["any_six"].mean() for count in counts.tolist()]
 left.plot(counts, by_rolls, "o-", color=POSTERIOR, label="exact")
 left.axhline(1, color="grey", linewidth=0.8)
 left.set(title="The bound is good for rare unions", xlabel="rolls", ylabel="P(at least one six)")
@@ -92,4 +104,4 @@ plt.show()
 # -------------
 # - Which one event must you add to ``extended`` to generate all 16 subsets?
 # - Is the union of two sigma-fields always one? Try ``halves`` with the odd and the even numbers.
-# - Make sixes rare with ``dice(rolls=4, loading=[20, 20, 20, 20, 19, 1])``. How tight is the bound?
+# - Make sixes rare with ``loading = np.array([20, 20, 20, 20, 19, 1])``. How tight is the bound?

@@ -16,14 +16,28 @@ random and draws from it, putting each ball back. From the colours alone, which 
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from IPython.display import display
 
 import closedform as cf
 from closedform.figures import overlay, panels, pooled
 from closedform.plots import PRIOR
-from models.two_jars import two_jars
+
+white, black = np.array([1, 2]), np.array([3, 2])  # the balls in A and in B
+prior = [0.5, 0.5]
+
+
+def two_jars(whites: int, draws: int) -> pm.Model:
+    """Model the choice of a jar, and the whites among the balls drawn from it."""
+    with pm.Model() as model:
+        jar = pm.Categorical("jar", prior)
+        pm.Binomial("whites", draws, pt.constant(white / (white + black))[jar], observed=whites)
+    return model
+
 
 one_white = cf.exact(two_jars(whites=1, draws=1))
-print(one_white.explain())
+display(one_white.explain())
 
 # %%
 # Three whites in six
@@ -33,10 +47,10 @@ print(one_white.explain())
 
 model = two_jars(whites=3, draws=6)
 three_in_six = cf.exact(model)
-print(three_in_six.explain())
+display(three_in_six.explain())
 
 comparison = cf.compare(model, random_seed=1)
-print(comparison)
+display(comparison)
 
 # %%
 # How the evidence mounts
@@ -71,5 +85,5 @@ sliders
 # Things to try
 # -------------
 # - The curves cross one half at the same share of whites. Find it from the two odds factors.
-# - Pass ``prior=[0.9, 0.1]``. How many whites in a row make B the better bet?
-# - Add a jar of only black balls: ``white=[1, 2, 0], black=[3, 2, 4]``. What does one white do?
+# - Set ``prior = [0.9, 0.1]``. How many whites in a row make B the better bet?
+# - Add a jar of four black balls to ``white``, ``black`` and ``prior``. What does one white do?

@@ -22,8 +22,20 @@ def test_a_lesson_runs_as_a_notebook(tmp_path):
     NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert "27/91" in "".join(output.get("text", "") for output in outputs)
+    assert any("27/91" in output.get("data", {}).get("text/markdown", "") for output in outputs)
+    assert not [output.text for output in outputs if output.get("name") == "stderr"]
     assert any("image/png" in output.get("data", {}) for output in outputs)
+
+
+def test_the_samplers_progress_is_not_shown_as_an_error(tmp_path):
+    source = "import closedform as cf\nfrom models.beta_binomial import beta_binomial\n"
+    source += "draws = cf.sample(beta_binomial(), random_seed=1)"
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source)])
+    NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
+    outputs = notebook.cells[0].outputs
+    assert {output.name for output in outputs if output.output_type == "stream"} == {"stdout"}
+    # The bar was there, and has been cleared.
+    assert [output.data["text/html"] for output in outputs if "data" in output] == [""]
 
 
 def test_a_figure_that_ends_a_cell_appears_once(tmp_path):

@@ -56,9 +56,7 @@ def test_when_mcmc_fails(lesson):
     run = lesson("when-mcmc-fails")
     for name in ("XOR", "Tiny prior", "Mixture"):
         assert run.plain[name].verdict in ("inconclusive", "disagree")
-    verdicts = [each.verdict for each in run.careful.values()]
-    assert verdicts == ["agree", "agree", "inconclusive"]
-    assert "separate peaks" in " ".join(run.printed.split())
+    assert [each.verdict for each in run.careful.values()] == ["agree"] * 3
 
     assert run.plain["XOR"].posterior["x"].mean() == approx(0.5)
     assert np.all(np.ptp(run.plain["XOR"].draws["posterior"]["x"].values, axis=1) == 0)

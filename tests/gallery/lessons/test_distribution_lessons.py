@@ -1,7 +1,6 @@
 """Lecture 3, against the textbook formulas written out here, SciPy and scikit-learn."""
 
 from functools import reduce
-from itertools import product
 
 import numpy as np
 from pytest import approx
@@ -128,21 +127,21 @@ def test_gaussian_mixture(lesson):
     assert (run.comparison.verdict, run.check.verdict) == ("unchecked", "agree")
 
     def cluster(points):
-        """The density of one component's points, with nu = 3 and kappa = 0.01."""
-        if not len(points):
-            return 1
-        shape = (np.eye(len(points)) + 1 / 0.01) / 3
-        return stats.multivariate_t(np.full(len(points), 4), shape, 3).pdf(points)
+        """The log density of one component's points, with nu = 3, kappa = 0.01 and sd = 0.3."""
+        shape = 0.3**2 * (np.eye(len(points)) + 1 / 0.01) / 3
+        return stats.multivariate_t(np.full(len(points), 4), shape, 3).logpdf(points)
 
-    # With weights ~ Beta(4, 4), a labelling with n ones has probability B(4 + n, 12 - n) / B(4, 4).
-    two = sum(
-        special.beta(4 + ones.sum(), 12 - ones.sum())
-        / special.beta(4, 4)
-        * cluster(run.few[ones])
-        * cluster(run.few[~ones])
-        for ones in map(np.array, product([False, True], repeat=8))
-    )
-    evidence = run.ranking["log_evidence"]
-    assert evidence[["K = 1", "K = 2"]].to_numpy() == approx(np.log([cluster(run.few), two]))
+    def labelling(ones):
+        """The log density of the lengths and these labels, with weights ~ Beta(4, 4)."""
+        chance = special.betaln(4 + ones.sum(), 4 + (~ones).sum()) - special.betaln(4, 4)
+        return chance + cluster(lengths[ones]) + cluster(lengths[~ones])
+
+    # One species stands apart, so nearly all the mass is in that labelling and its mirror image.
+    # The rest comes from moving one of its flowers across, and such moves are nearly independent.
+    lengths, apart = run.flowers[:, 2], run.iris.target == 0
+    best = labelling(apart)
+    moves = [labelling(apart & (np.arange(150) != flower)) - best for flower in range(50)]
+    assert run.two.log_evidence == approx(np.log(2) + best + np.logaddexp(0, moves).sum(), abs=0.01)
+    assert f"K = 1: {cluster(lengths):.2f}" in run.printed
     assert set(run.scores["held out"].nlargest(2).index) == {2, 3}
     assert run.scores["held out"].idxmax() < run.scores["fitted"].idxmax()

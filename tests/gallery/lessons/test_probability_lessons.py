@@ -52,8 +52,7 @@ def test_independence(lesson):
     run = lesson("independence")
     # The copies differ when exactly one is flipped.
     copies = 1 - binary_entropy(2 * 0.1 * 0.9)
-    expected = {("XOR", None): 0, ("XOR", "z"): 1, ("copies", None): copies, ("copies", "z"): 0}
-    assert run.bits == approx(expected, abs=1e-12)
+    assert run.xor_bits + run.copy_bits == approx([0, 1, copies, 0], abs=1e-12)
     words = [line.split(": ")[1].split()[0] for line in run.printed.splitlines()[:4]]
     assert words == ["independent", "dependent", "dependent", "independent"]
     assert run.tables["XOR, given z = 1"] == approx(np.array([[0, 0.5], [0.5, 0]]))
