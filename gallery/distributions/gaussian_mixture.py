@@ -35,9 +35,12 @@ from closedform.sampling.mixtures import mixture_evidence, responsibilities
 iris = load_iris()
 flowers, petals = iris.data, iris.data[:, 2:]
 
-# The prior: for each measurement, where a component is expected and how wide, in cm.
-prior = pd.DataFrame({"centre": [6, 3, 4, 1], "sd": [0.5, 0.35, 0.3, 0.15]}, iris.feature_names)
-concentration, kappa = 4, 0.01
+# The prior: for each measurement, where a component is expected and how wide, in cm. These are
+# the values that the factory would take from the data, rounded.
+prior = pd.DataFrame(
+    {"centre": [5.84, 3.06, 3.76, 1.2], "sd": [0.56, 0.38, 0.27, 0.17]}, iris.feature_names
+)
+concentration, kappa = 4, 0.008
 
 
 def gaussian_mixture(features: list[str], components: int) -> pm.Model:

@@ -127,9 +127,9 @@ def test_gaussian_mixture(lesson):
     assert (run.comparison.verdict, run.check.verdict) == ("unchecked", "agree")
 
     def cluster(points):
-        """The log density of one component's points, with nu = 3, kappa = 0.01 and sd = 0.3."""
-        shape = 0.3**2 * (np.eye(len(points)) + 1 / 0.01) / 3
-        return stats.multivariate_t(np.full(len(points), 4), shape, 3).logpdf(points)
+        """The log density of one component's points, with nu = 3, kappa = 0.008, sd = 0.27."""
+        shape = 0.27**2 * (np.eye(len(points)) + 1 / 0.008) / 3
+        return stats.multivariate_t(np.full(len(points), 3.76), shape, 3).logpdf(points)
 
     def labelling(ones):
         """The log density of the lengths and these labels, with weights ~ Beta(4, 4)."""
