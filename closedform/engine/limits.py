@@ -1,5 +1,7 @@
 """How large a model may be. Past these sizes it is refused before the memory is taken."""
 
+import math
+
 from closedform.errors import NoClosedForm
 
 # Joint states of discrete variables that a continuous variable couples.
@@ -21,5 +23,5 @@ CHUNK = 2_000_000
 def require(needed: float, limit: int, what: str) -> None:
     """Refuse if `needed` is past `limit`; `what` has a {} where the number goes."""
     if needed > limit:
-        amount = f"{int(needed):,}" if needed < 1e12 else f"about 1e{len(str(int(needed))) - 1}"
+        amount = f"{int(needed):,}" if needed < 1e12 else f"about 1e{int(math.log10(needed))}"
         raise NoClosedForm(f"{what.replace('{}', amount, 1)}, and the limit is {limit:,}")

@@ -20,7 +20,7 @@ from closedform.graph.density import conditions_of
 from closedform.graph.description import Description, Site
 from closedform.graph.evaluation import Evaluator
 from closedform.graph.families import POTENTIAL
-from closedform.graph.operations import UNCHANGED, core_name, scalar_name
+from closedform.graph.operations import UNCHANGED, VaryingLength, core_name, scalar_name
 
 
 class FactorGraph:
@@ -107,6 +107,7 @@ def tabulated[T](
 
 def by_scope(density: np.ndarray, grid: Grid, evaluate: Evaluator) -> np.ndarray:
     """Add up a factor's log density for each scope: (rows, scopes), and NaN where undefined."""
+    density = density.astype(float, copy=False)
     if len(grid.scopes) == 1:
         sums = density.reshape(len(density), -1).sum(axis=1, keepdims=True)
     elif density[0].size == len(grid.scopes) == grid.scope_of.size:
@@ -123,12 +124,20 @@ def _pieces(site: Site, description: Description) -> list[Site]:
     return [replace(site, parameters=[x]) for x in _addends(site.parameters[0], description)]
 
 
+def _has_one_shape(expression: Variable, description: Description) -> bool:
+    try:
+        description.shape(expression)
+    except VaryingLength:
+        return False
+    return True
+
+
 def _addends(expression: Variable, description: Description) -> Iterator[Variable]:
     stack = [expression]
     while stack:
         variable = stack.pop()
         node = variable.owner
-        if variable in description.names or not description.parents([variable]):
+        if variable in description.names or not description.parents([variable]) or core_name(node.op) == "Sum" and not _has_one_shape(node.inputs[0], description):
             yield variable
         elif core_name(node.op) == "Sum" or isinstance(node.op, UNCHANGED):
             stack.append(node.inputs[0])

@@ -117,13 +117,14 @@ def tables(graph: FactorGraph) -> tuple[dict[Table, Site], dict[Site, int]]:
     forms: dict[Hashable, int] = {}
     for site in graph.grids:
         alike.setdefault(_form(site, graph, forms), []).append(site)
-    made, starts, start = {}, {}, 0
+    made, starts, start = {}, dict[Site, int](), 0
     for sites in alike.values():
         first, data, which = sites[0], None, np.zeros(len(sites), dtype=int)
         if len(sites) > 1 and not first.free and first.family is not POTENTIAL:
             data, which = np.unique(np.array([x.data for x in sites]), axis=0, return_inverse=True)
         table = Table(graph, first, data)
-        starts |= dict(zip(sites, (start + which * graph.grids[first].size).tolist(), strict=True))
+        each = table.entries // (1 if data is None else len(data))
+        starts |= dict(zip(sites, (start + which * each).tolist(), strict=True))
         made[table] = first
         start += table.entries
     return made, starts

@@ -113,7 +113,7 @@ class Profile(Integrand):
             if not (self.likelihood and site.free):
                 term = site.total_log_density(evaluate)
                 result, allowed = result + term, allowed & (term != -np.inf)
-            elif site.name in self.restricting and site.name in points:
+            elif site.name in self.restricting and (site.name in points or site.discrete):
                 allowed = allowed & (total(site.log_density(evaluate)) != -np.inf)
         return np.where(evaluate.broken, np.nan, np.where(allowed, result, -np.inf))
 

@@ -98,6 +98,17 @@ def test_ways_to_index_a_table(index, expected):
         assert cf.exact()["a"].pmf([0, 1]) == approx(np.divide(expected, sum(expected)))
 
 
+def test_potentials_that_count_truths_or_add_up_a_varying_number_of_terms():
+    with pm.Model():
+        z = pm.DiscreteUniform("z", 0, 2, shape=3)
+        pm.Potential("alike", pt.eq(z[1:], z[:-1]).sum() + (z[1:] >= z[:-1]).sum())
+        pm.Potential("large", z[z > 1].sum())
+        posterior = cf.exact()
+    z = np.array(list(product(range(3), repeat=3)))
+    logs = (np.diff(z) == 0).sum(1) + (np.diff(z) >= 0).sum(1) + (z * (z > 1)).sum(1)
+    assert posterior["z"].mean() == approx(special.softmax(logs) @ z)
+
+
 def test_a_hundred_indicators_with_a_shared_discrete_parent():
     data = np.random.default_rng(0).normal(1, 2, 100)
     with pm.Model():

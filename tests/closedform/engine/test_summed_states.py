@@ -160,6 +160,44 @@ def test_a_hidden_markov_model(chain):
     assert posterior["last"].mean() == approx(weights @ (belief[:, 1] / belief.sum(1)), **CLOSE)
 
 
+def test_a_hidden_markov_model_with_unknown_transitions_and_emissions():
+    rng = np.random.default_rng(6)
+    y = ((rng.random(60) < 0.1).cumsum() + (rng.random(60) < 0.1)) % 2
+    with pm.Model():
+        moves, shows = (pm.Dirichlet(x, [[6, 2], [2, 6]]) for x in ("moves", "shows"))
+        states = pm.Categorical("s", [0.5, 0.5], shape=60)
+        pm.Potential("chain", pt.log(2 * moves[states[:-1], states[1:]]).sum())
+        pm.Categorical("y", shows[states], observed=y)
+        posterior = cf.exact()
+    *keeps, logs = grid(*[(0, 1)] * 4, points=22)
+    logs += stats.beta.logpdf(keeps, 6, 2).sum(axis=0)[:, 0]
+    stay, true = np.hstack(keeps[:2]), np.hstack(keeps[2:])
+    belief = np.full(stay.shape, 0.5)
+    for time, value in enumerate(y):
+        moved = belief * stay + (belief * (1 - stay))[:, ::-1] if time else belief
+        belief = moved * np.where(np.arange(2) == value, true, 1 - true)
+    logs += np.log(belief.sum(axis=1))
+    weights, allowed = special.softmax(logs), 3 * posterior.error
+    assert posterior.log_evidence == approx(special.logsumexp(logs), abs=allowed)
+    assert posterior["shows"].mean().diagonal() == approx(weights @ true, abs=0.1 * allowed)
+    last = weights @ (belief[:, 1] / belief.sum(axis=1))
+    assert posterior["s"].mean()[-1] == approx(last, abs=0.5 * allowed)
+
+
+def test_pairs_of_indicators_written_in_a_loop():
+    y = np.random.default_rng(7).normal(1, 1, (12, 2))
+    with pm.Model():
+        level = pm.Normal("level")
+        for row, pair in enumerate(y):
+            on = pt.stack([pm.Bernoulli(f"a{row}", 0.3), pm.Bernoulli(f"b{row}", 0.6)])
+            pm.Normal(f"y{row}", level * on, observed=pair)
+        posterior = cf.exact()
+    level, logs = grid((-6, 6), points=200)
+    p, y = np.tile([0.3, 0.6], 12), y.ravel()
+    either = p * stats.norm.pdf(y, level) + (1 - p) * stats.norm.pdf(y)
+    weigh(posterior, logs + stats.norm.logpdf(level[:, 0]) + np.log(either).sum(axis=1))
+
+
 def test_a_count_under_an_unknown_rate():
     with pm.Model():
         pm.Binomial("seen", pm.Poisson("n", pm.Gamma("rate", 3, 0.1)), 0.25, observed=7)
