@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Apply, Variable
 
 from closedform.engine.discrete import counts
 from closedform.engine.discrete.elimination import Factor
@@ -124,9 +124,12 @@ def _pieces(site: Site, description: Description) -> list[Site]:
     return [replace(site, parameters=[x]) for x in _addends(site.parameters[0], description)]
 
 
-def _has_one_shape(expression: Variable, description: Description) -> bool:
+def _is_plain_sum(node: Apply, description: Description) -> bool:
+    """Tell whether the node adds up an array whose shape is the same in every state."""
+    if core_name(node.op) != "Sum":
+        return False
     try:
-        description.shape(expression)
+        description.shape(node.inputs[0])
     except VaryingLength:
         return False
     return True
@@ -137,9 +140,9 @@ def _addends(expression: Variable, description: Description) -> Iterator[Variabl
     while stack:
         variable = stack.pop()
         node = variable.owner
-        if variable in description.names or not description.parents([variable]) or core_name(node.op) == "Sum" and not _has_one_shape(node.inputs[0], description):
+        if variable in description.names or not description.parents([variable]):
             yield variable
-        elif core_name(node.op) == "Sum" or isinstance(node.op, UNCHANGED):
+        elif isinstance(node.op, UNCHANGED) or _is_plain_sum(node, description):
             stack.append(node.inputs[0])
         elif scalar_name(node.op) == "Add" and variable.type.ndim == 0 and variable.dtype != "bool":
             stack += node.inputs
