@@ -211,7 +211,7 @@ def _signature(node: Apply) -> Hashable:
     """What a rebuilt node keeps of the original."""
     if isinstance(node.op, Elemwise | DimShuffle):
         return node.op
-    return node.op, *(x.type for x in node.inputs)
+    return node.op, *(x.type for x in (*node.inputs, *node.outputs))
 
 
 def _rebuilt(node: Apply, copies: Mapping[Variable, Variable]) -> dict[Variable, Variable]:

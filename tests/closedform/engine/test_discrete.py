@@ -109,6 +109,20 @@ def test_potentials_that_count_truths_or_add_up_a_varying_number_of_terms():
     assert posterior["z"].mean() == approx(special.softmax(logs) @ z)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_missing_category_beside_observed_ones_with_rows_of_their_own():
+    x, cuts = np.array([1.0, 0.25, 0.5, -2]), np.array([-1.0, 1.5])
+    with pm.Model():
+        slope = pm.DiscreteUniform("slope", 0, 2)
+        pm.OrderedProbit(
+            "y", slope * x, cuts, compute_p=False, observed=np.array([np.nan, 2, 2, 0])
+        )
+        posterior = cf.exact()
+    eta = np.outer(range(3), x)
+    weights = stats.norm.sf(1.5 - eta[:, 1:3]).prod(axis=1) * stats.norm.cdf(-1 - eta[:, 3])
+    assert posterior["slope"].pmf(range(3)) == approx(weights / weights.sum())
+
+
 def test_a_hundred_indicators_with_a_shared_discrete_parent():
     data = np.random.default_rng(0).normal(1, 2, 100)
     with pm.Model():
