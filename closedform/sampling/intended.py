@@ -94,8 +94,13 @@ def without_index_checks(posterior: xr.Dataset) -> xr.Dataset:
 class _Copier:
     """Copies expressions in 64-bit arithmetic, sharing what they have in common.
 
+    Calling it on an expression returns the copy. The random `variables` are copied at once, parents
+    first, so that each child refers to its parents' copies.
+
     Attributes
     ----------
+    copies
+        For each expression so far, the 64-bit copy that later operations take as their input.
     in_range
         For each named variable, the conditions under which none of its indices was clipped.
     """
@@ -104,8 +109,10 @@ class _Copier:
         self.variables, self.clip_indices = set(variables), clip_indices
         self.copies: dict[Variable, Variable] = {}
         self.in_range: dict[str, list[Variable]] = {}
+        # The conditions for `in_range` that have come up since the last named variable.
         self._conditions: list[Variable] = []
-        self._own: dict[Variable, Variable] = {}
+        # The copies before any final cast to 64 bits.
+        self._uncast: dict[Variable, Variable] = {}
         for node in toposort(variables):
             for variable in self.variables.intersection(node.outputs):
                 self.named(variable)
@@ -114,16 +121,21 @@ class _Copier:
         for node in list(toposort([expression], blockers=self.copies)):
             if node.outputs[0] not in self.copies:
                 outputs = self._apply(node, [self._copy_of(x) for x in node.inputs])
-                self._own.update(zip(node.outputs, outputs, strict=True))
+                self._uncast.update(zip(node.outputs, outputs, strict=True))
                 self.copies.update(zip(node.outputs, map(_wide, outputs), strict=True))
         return self._copy_of(expression)
 
     def named(self, variable: Variable) -> Variable:
-        """Copy one of the model's named variables, under its name."""
+        """Copy a random variable, Potential or Deterministic, under its name.
+
+        The result has no final cast to 64 bits, since PyMC would not take a cast for a random
+        variable. Indices that were clipped on the way are put down to this name in `in_range`.
+        """
         if variable in self.variables and variable not in self.copies:
-            self._forget_draws(variable)
+            self._unshare_generators(variable)
         self(variable)
-        copy = self._own.get(variable, variable)
+        copy = self._uncast.get(variable, variable)
+        # Naming it must not rename another variable, or an input shared with the user's model.
         if copy.name not in (None, variable.name) or copy.owner is None:
             copy = copy.copy()
         copy.name = variable.name
@@ -131,8 +143,12 @@ class _Copier:
             self.in_range[variable.name], self._conditions = self._conditions, []
         return copy
 
-    def _forget_draws(self, variable: Variable) -> None:
-        """Have the `.dist`s inside a variable copied afresh, with generators of their own."""
+    def _unshare_generators(self, variable: Variable) -> None:
+        """Have the `.dist`s inside a variable copied afresh, with generators of their own.
+
+        Otherwise two variables that are built from one `.dist` would share its draws. So the copies
+        of the generators, and of all between them and this variable, are dropped from `copies`.
+        """
         others = self.variables - {variable}
         stale = {
             x
@@ -146,6 +162,7 @@ class _Copier:
             self.copies.pop(each, None)
 
     def _copy_of(self, variable: Variable) -> Variable:
+        """Look up a copy. An input of the graph is widened, or replaced if it is a generator."""
         if variable not in self.copies:
             is_generator = isinstance(variable.type, RandomType)
             self.copies[variable] = (
@@ -154,6 +171,7 @@ class _Copier:
         return self.copies[variable]
 
     def _apply(self, node: Apply, inputs: list[Variable]) -> list[Variable]:
+        """Apply the node's operation to the copied inputs, adapting it to their wider types."""
         op = node.op
         if self.clip_indices:
             inputs = self._clipped(node, inputs)
@@ -203,6 +221,7 @@ def _is_narrow(variable: Variable) -> bool:
 
 
 def _wide(variable: Variable) -> Variable:
+    """The variable in 64 bits. A constant stays a constant, and anything else is cast."""
     if not _is_narrow(variable):
         return variable
     if isinstance(variable, Constant):

@@ -25,6 +25,7 @@ _LEAST_CHANCE = 1e-12
 
 
 def _binomial_peak(y: np.ndarray, n: np.ndarray, p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the n at which y successes are likeliest, with p. The present n plays no part."""
     p = np.maximum(p, _LEAST_CHANCE)
     return np.floor(y / p), p
 
@@ -67,7 +68,8 @@ def first_list(site: Site, sites: list[Site], states: States) -> tuple[list[int]
 
 
 def with_tail(site: Site, density: np.ndarray, evaluate: Evaluator, states: States) -> np.ndarray:
-    """Give the last value of the site's own list the probability of all from there on."""
+    """Copy a count's log prior, with log P(count >= top) at the top value of its list."""
+    # All the elements of the count have the same list.
     first = states.first[site.name]
     top = states.lowest[first] + states.sizes[first] - 1
     value, *arguments = np.broadcast_arrays(site.value(evaluate), *site.arguments(evaluate))
@@ -82,7 +84,13 @@ class Ceiling:
     """Raises a child's log density, at the last values of open lists, to a bound on all beyond.
 
     A probability is at most 1. A density that is proved log-concave in the count is at most its
-    last value if it falls there, and otherwise at most its peak.
+    last value if it falls there, and otherwise at most its peak. `parents` names the counts.
+
+    Attributes
+    ----------
+    last, before
+        Positions in one outer point's flattened log density: where a count is at the last value of
+        its list, and the matching ones where it is one less.
     """
 
     def __init__(self, site: Site, grid: Grid, parents: frozenset[str], states: States) -> None:
@@ -116,14 +124,13 @@ class Ceiling:
 
     def __call__(self, density: np.ndarray, evaluate: Evaluator) -> np.ndarray:
         """Bound a log density whose first axis runs over the grid's rows for each outer point."""
-        site, logs = (
-            self.site,
-            density.astype(float, order="C").reshape(len(density) // self.rows, -1),
-        )
+        site = self.site
+        logs = density.astype(float, order="C").reshape(len(density) // self.rows, -1)
         last, before = logs[:, self.last], logs[:, self.before]
         if self.concave:
             assert site.family.law is not None
-            point, entry = np.nonzero((last > before) | (before == -np.inf))
+            may_still_rise = (last > before) | (before == -np.inf)
+            point, entry = np.nonzero(may_still_rise)
             row, element = np.divmod(self.last[entry], density[0].size)
             where = point * self.rows + row, *np.unravel_index(element, density.shape[1:] or 1)
             value, *arguments = (
@@ -141,25 +148,32 @@ class Ceiling:
 
 
 def _is_affine(expression: Variable, names: frozenset[str], description: Description) -> bool:
-    """Tell whether each element is a + b n for the named variables n, given all other unknowns."""
+    """Tell whether each element is a + b n for the named variables n, given all other unknowns.
+
+    A log density that is concave in such a parameter is concave in n too. The proof is that every
+    operation between n and the expression is affine, so False means only "not proved".
+    """
     stack = [expression]
     while stack:
         variable = stack.pop()
         if variable in description.names or names.isdisjoint(description.parents([variable])):
             continue
-        node, name = variable.owner, scalar_name(variable.owner.op)
-        moving = [i for i, x in enumerate(node.inputs) if names & description.parents([x])]
-        from_whole = not node.inputs[0].type.dtype.startswith("float")
-        keeps_value = variable.type.dtype.startswith("float") or (
-            from_whole and variable.dtype != "bool"
-        )
+        node, operation = variable.owner, scalar_name(variable.owner.op)
+        # The positions of the inputs that depend on n.
+        varying = [i for i, x in enumerate(node.inputs) if names & description.parents([x])]
+        only_rearranges = set(varying) <= set(moved_inputs(node))
         if not (
-            name in ("Add", "Sub", "Neg", "Identity")
-            or (name == "Cast" and keeps_value)
-            or (name == "Mul" and len(moving) == 1)
-            or (name == "TrueDiv" and moving == [0])
-            or set(moving) <= set(moved_inputs(node))
+            operation in ("Add", "Sub", "Neg", "Identity")
+            or (operation == "Cast" and not _cast_rounds(node.inputs[0].dtype, variable.dtype))
+            or (operation == "Mul" and len(varying) == 1)
+            or (operation == "TrueDiv" and varying == [0])
+            or only_rearranges
         ):
             return False
-        stack += [node.inputs[i] for i in moving]
+        stack += [node.inputs[i] for i in varying]
     return True
+
+
+def _cast_rounds(source: str, target: str) -> bool:
+    """Tell whether a cast between these dtypes turns fractions into integers, or any to bools."""
+    return target == "bool" or (source.startswith("float") and not target.startswith("float"))

@@ -29,7 +29,8 @@ def is_sum_over_rows(
 ) -> bool:
     """Say whether the program's rows can be reordered, and equal ones merged by adding weights.
 
-    `axes` holds the inputs that have rows, and `counts` those that hold the number of rows.
+    `axes` holds the inputs that have rows, `counts` those that hold the number of rows, and
+    `weights` the arrays that say how many times each row counts.
     """
     axes = dict(axes)
     for node in program.nodes:
@@ -52,7 +53,12 @@ def is_sum_over_rows(
 def _output_axis(
     node: Apply, axes: RowAxes, counts: Collection[Variable], weights: Collection[Variable]
 ) -> int | None:
-    """The axis of rows in the node's output, or None if they have been rightly summed."""
+    """Follow the axis of rows through one operation, and give its place in the output.
+
+    Give None if the operation removes the rows in a way that merging equal ones cannot change, such
+    as a weighted sum. Raise `_MixesRows` for whatever is not known to keep the rows apart. The
+    arguments are those of `is_sum_over_rows`.
+    """
     op, first = node.op, node.inputs[0]
     name = scalar_name(op) or core_name(op)
     if name == "Alloc":
@@ -63,15 +69,18 @@ def _output_axis(
         return _shared_axis(node.inputs, axes)
     if name == "Dot" and node.outputs[0].ndim == 2:
         left, right = (axes.get(x) for x in node.inputs)
+        # A matrix product keeps apart the rows of its left factor and the columns of its right.
         if (left, right) in ((0, None), (None, 1)):
             return 0 if right is None else 1
     elif isinstance(op, Blockwise):
         axis = _shared_axis(node.inputs, axes)
+        # The leading axes run over a stack of separate problems.
         if axis < op.batch_ndim(node):
             return axis
     elif name == "Join":
         axis = _shared_axis(node.inputs, axes)
-        if axis != op.axis % first.ndim:
+        joined_axis = op.axis % first.ndim
+        if axis != joined_axis:
             return axis
     elif first not in axes:
         raise _MixesRows
@@ -100,8 +109,13 @@ def _filled_axis(node: Apply, axes: RowAxes, counts: Collection[Variable]) -> in
     places = [axis for axis, length in enumerate(lengths) if length in counts]
     if len(places) != 1 or value in counts:
         raise _MixesRows
-    own = places[0] - (len(lengths) - value.ndim)
-    if axes[value] != own if value in axes else own >= 0 and not value.type.broadcastable[own]:
+    # Broadcasting lines up the last axes. This is negative if the value has no such axis.
+    value_axis = places[0] - (len(lengths) - value.ndim)
+    if value in axes:
+        lines_up = axes[value] == value_axis
+    else:
+        lines_up = value_axis < 0 or value.type.broadcastable[value_axis]
+    if not lines_up:
         raise _MixesRows
     return places[0]
 
@@ -118,6 +132,7 @@ def _indexed_axis(node: Apply, axes: RowAxes, constants: Collection[Variable]) -
     elif any(x in axes for x in indices) and all(x.type.dtype != "bool" for x in indices):
         arrays = [x for x in indices if getattr(x, "ndim", 0)]
         places = [place for place, entry in enumerate(entries) if not isinstance(entry, slice)]
+        # NumPy puts the indices' axes where the indices stand, unless a slice separates them.
         is_adjacent = places[-1] - places[0] + 1 == len(places)
         if is_adjacent and len({x.ndim for x in arrays}) == 1:
             # A constant with no axis as long as the rows must be broadcast along them.
@@ -130,7 +145,10 @@ def _reduced_axis(node: Apply, name: str, axis: int, weights: Collection[Variabl
     """The axis of rows after an operation along some axes, or None if it removes the rows."""
     (array,) = node.inputs
     given = node.op.axis
-    given = range(array.ndim) if given is None else [given] if isinstance(given, int) else given
+    if given is None:
+        given = range(array.ndim)
+    elif isinstance(given, int):
+        given = [given]
     along = [each % array.ndim for each in given]
     if axis not in along:
         return axis - sum(each < axis for each in along) if name in _REDUCTIONS else axis

@@ -23,6 +23,8 @@ _MAX_ROUNDS = 14
 _LOG_TINY = np.log(np.finfo(float).tiny)
 # Weights are evened out until their effective sample is this share of the points.
 _LEAST_EFFICIENCY = 0.15
+# A flow is left as it is unless that sample has this many points for each coordinate.
+_POINTS_PER_COORDINATE = 2
 # The fit ends at this divergence, in nats; the stretched points alone cause about half of it.
 _CLOSE_ENOUGH = 0.07
 # It also ends when more rounds in a row than this fail to cut it to this share of the best.
@@ -120,7 +122,17 @@ def _improved(proposal: Proposal, target: LogDensity, rng: np.random.Generator) 
 
 
 class _Trial:
-    """Points from one flow of a proposal, weighted towards that flow's part of the target."""
+    """Points from one flow of a proposal, weighted towards that flow's part of the target.
+
+    Attributes
+    ----------
+    u, log_source
+        The points, a row for each, and the log density of the distribution that drew them.
+    log_weights
+        The log of the target over the whole proposal, at each point.
+    log_mass, divergence
+        The log mass of this flow's part, and its Kullback-Leibler divergence from `log_source`.
+    """
 
     def __init__(
         self,
@@ -139,18 +151,21 @@ class _Trial:
         # These log weights would turn the points into a sample of the flow without its wide ones.
         self.base = np.maximum(narrow[index, usable] - self.log_source, _LOG_TINY)
         log_shares = np.maximum(np.log(proposal.shares), _LOG_TINY)
-        self.logs = heights(target, self.u) - np.logaddexp.reduce(logs + log_shares[:, None])
-        log_sum = np.logaddexp.reduce(self.logs)
+        self.log_weights = heights(target, self.u) - np.logaddexp.reduce(logs + log_shares[:, None])
+        log_sum = np.logaddexp.reduce(self.log_weights)
         self.log_mass = log_sum - np.log(count) + log_shares[index]
-        weights = np.nan_to_num(np.exp(self.logs - log_sum))
+        weights = np.nan_to_num(np.exp(self.log_weights - log_sum))
         self.divergence = np.log(count) - special.entr(weights).sum()
 
     def _tempered(self) -> np.ndarray:
-        """Go as far from the flow towards the target as leaves enough points to fit."""
-        possible = np.isfinite(self.logs)
+        """Give weights that go as far from the flow to the target as leaves enough points to fit.
+
+        They are the importance weights raised to a power of at most 1, and they sum to 1.
+        """
+        possible = np.isfinite(self.log_weights)
 
         def at(log_power: float) -> np.ndarray:
-            logs = np.exp(log_power) * self.logs - np.expm1(log_power) * self.base
+            logs = np.exp(log_power) * self.log_weights - np.expm1(log_power) * self.base
             return special.softmax(np.where(possible, logs, -np.inf))
 
         def spare(log_power: float) -> float:
@@ -161,15 +176,21 @@ class _Trial:
         return at(optimize.brentq(spare, even, 0, xtol=0.02) if spare(0) < 0 < spare(even) else 0)
 
     def improved(self) -> Flow:
-        """Fit the flow to these points."""
+        """Return the flow refitted to the weighted points, or unchanged if they are too few.
+
+        The fit takes only a few steps. So a flow that is far from the points is first replaced by
+        the Normal distribution with their mean and covariance.
+        """
         flow = self.flow
-        if np.isfinite(self.logs).sum() * _LEAST_EFFICIENCY < 2 * flow.size:
+        effective_points = np.isfinite(self.log_weights).sum() * _LEAST_EFFICIENCY
+        if effective_points < _POINTS_PER_COORDINATE * flow.size:
             return flow
         weights = self._tempered()
         centre = weights @ self.u
         fresh = Flow(centre, ((self.u - centre) * np.sqrt(weights[:, None])).T, flow.order)
-        shift = flow.whitened(centre[None])[:, 0]
-        change = np.log(np.diag(fresh.root) / np.diag(flow.root))
-        if _MISPLACED < np.abs([shift, change]).max() < np.inf:
+        shift_in_sds = flow.whitened(centre[None])[:, 0]
+        # A Cholesky factor's diagonal holds each coordinate's sd given the earlier ones.
+        log_sd_ratios = np.log(np.diag(fresh.root) / np.diag(flow.root))
+        if _MISPLACED < np.abs([shift_in_sds, log_sd_ratios]).max() < np.inf:
             flow = fresh
         return flow.fitted(self.u, weights, self.log_source)

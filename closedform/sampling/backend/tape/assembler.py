@@ -72,12 +72,16 @@ class Assembler:
         self._done: dict[Any, np.ndarray] = {}
 
     def allocate(self, shape: Sequence[int], *, by_rows: bool = False) -> np.ndarray:
-        """Return new cells. Unless `by_rows`, neighbours run along the longest axis."""
+        """Return new cells, with neighbours along the longest axis so that loops are long.
+
+        With `by_rows` they are in row-major (C) order, which the matrix instructions need.
+        """
         start = self.size
         self.size += prod(shape)
         self._spend(0)
         cells = np.arange(start, self.size, dtype=CELL)
-        if by_rows or self.size - start in shape or not shape:
+        is_vector = cells.size in shape
+        if by_rows or is_vector or not shape:
             return cells.reshape(shape)
         order = _by_length(shape)
         return cells.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
@@ -102,7 +106,7 @@ class Assembler:
     def load(self, array: np.ndarray) -> np.ndarray:
         """Return cells that are filled from this array of floats each time that the tape runs."""
         out = self.allocate(array.shape, by_rows=True)
-        self._listed(Code.LOAD, out, array, [], out)
+        self._listed(Code.LOAD, out, array, reads=[], writes=out)
         return out
 
     def apply(self, operation: Operation, *operands: Any) -> np.ndarray:
@@ -118,13 +122,18 @@ class Assembler:
         return self._done[key]
 
     def copy(self, array: Any, *, by_rows: bool = False) -> np.ndarray:
-        """Return new cells with the same values, which later instructions may change."""
+        """Return new cells with the same values, which later instructions may change.
+
+        Evenly spaced cells are copied by a loop with a fixed step. Others are gathered from a list
+        of their numbers, as are matrices that are to be stored `by_rows` (see `allocate`).
+        """
         cells = self.cells(array)
         out = self.allocate(cells.shape, by_rows=by_rows)
-        if cells.size < 2 or (not (by_rows and cells.ndim > 1) and _is_strided(cells)):
+        is_matrix_by_rows = by_rows and cells.ndim > 1
+        if cells.size < 2 or (not is_matrix_by_rows and _is_strided(cells)):
             self._emit(Code.COPY, [cells, out])
         else:
-            self._listed(Code.GATHER, out, _in_order_of(out, cells), [cells], out)
+            self._listed(Code.GATHER, out, _in_order_of(out, cells), reads=[cells], writes=out)
         return out
 
     def zeros(self, shape: Sequence[int]) -> np.ndarray:
@@ -141,7 +150,8 @@ class Assembler:
         else:
             terms = self.zeros(target.shape)
             self._emit(code, [*factors, terms])
-            self._listed(Code.SCATTER, terms, _in_order_of(terms, target), [terms], target)
+            destinations = _in_order_of(terms, target)
+            self._listed(Code.SCATTER, terms, destinations, reads=[terms], writes=target)
 
     def reduce(self, function: np.ufunc, start: float, x: np.ndarray, axes: Any) -> np.ndarray:
         """Combine the elements along some axes, which are kept with a length of 1."""
@@ -216,7 +226,11 @@ class Assembler:
     def _listed(
         self, code: Code, block: np.ndarray, held: np.ndarray, reads: Any, writes: np.ndarray
     ) -> None:
-        """Write an instruction on a block of neighbouring cells and an array outside the memory."""
+        """Write an instruction on a block of neighbouring cells and an array outside the memory.
+
+        `held` is that array: the cell numbers for GATHER and SCATTER, or the values for LOAD.
+        `reads` and `writes` only tell `finish` whether the results need the instruction.
+        """
         if block.size:
             rows = np.zeros((1, WIDTH), dtype=np.int64)
             rows[0, : CELLS + 1] = code, block.size, block.item(0)
@@ -229,6 +243,7 @@ class Assembler:
         self._spend(INSTRUCTION_WORK * len(step.rows))
 
     def _spend(self, work: float) -> None:
+        """Count some work, and give up if the work or the memory has passed the limit."""
         self.work += work
         if max(self.work, self.size) > self.max_work:
             raise NeedsCompiler
