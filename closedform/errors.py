@@ -59,9 +59,10 @@ def or_else(*also: type[Exception]) -> Iterator[None]:
 
     An invalid model and a failed audit are final, since no other route would mend them.
     """
+    passed_over: tuple[type[Exception], ...] = (NoClosedForm, *also)
     try:
         yield
     except (InvalidModel, AuditFailed):
         raise
-    except (NoClosedForm, *also):
+    except passed_over:
         return

@@ -17,7 +17,7 @@ from closedform.plots.canvas import CLAIM, DATA, DRAWS, INTERVAL, PALETTE, POSTE
 if TYPE_CHECKING:
     from xarray import DataTree
 
-    from closedform import Marginal
+    from closedform.engine.marginals.base import Marginal
 
 # Unnamed series keep clear of the colours that mean prior, likelihood and draws.
 SERIES = (POSTERIOR, PALETTE[3], CLAIM, DATA)

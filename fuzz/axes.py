@@ -78,7 +78,8 @@ class Cells:
         else:
             ends, marks = (nearest, -LOG_GAP), special.logit((marks - low) / (high - low))
         marks = np.arcsinh(marks)
-        return cls(domain, np.union1d(np.linspace(*np.arcsinh(ends), count), marks), marks)
+        even = np.linspace(np.arcsinh(ends[0]), np.arcsinh(ends[1]), count)
+        return cls(domain, np.union1d(even, marks), marks)
 
     @property
     def outer(self) -> np.ndarray:

@@ -85,7 +85,7 @@ def sample(model: Any, seed: int) -> Judge:
             _hold_symmetric(truth, unknown.name, unknown.domain.low, unknown.domain.high)
         # Aligned labels change what depends on them on purpose, so that cannot be judged.
         for name in [] if relabelled else truth.fine.values:
-            draws = tree["posterior"][name].values.astype(float)
+            draws = np.asarray(tree["posterior"][name], dtype=float)
             draws = draws.reshape(*draws.shape[:2], -1)
             if draws.shape[2] != truth.size(name):
                 raise Wrong(f"{name} has {draws.shape[2]} elements, not {truth.size(name)}")

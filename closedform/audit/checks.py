@@ -182,7 +182,7 @@ class Audit:
         wrong = ~finite & ~undefined & ~both_negligible & ~at_pole
         if np.isnan(joint).all():
             wrong = np.isfinite(ours)
-        for index in np.flatnonzero(finite):
+        for index in np.flatnonzero(finite).tolist():
             excess = abs(ours[index] - theirs[index]) - allowed[index]
             if not excess <= 0:
                 involved = [points[index]] if anchor is None else [points[index], points[anchor]]

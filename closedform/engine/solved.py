@@ -80,7 +80,8 @@ class Solved:
 
         Long discrete vectors have too many, and keep the states that were drawn.
         """
-        columns, probes = {}, {name: probes[name] for name in names}
+        columns: NamedValues = {}
+        probes = {name: probes[name] for name in names}
         sites = self.description.sites
         for part in self.parts_behind(names):
             own = frozenset(x for x in names if x in part.unknowns and sites[x].discrete)

@@ -1,6 +1,7 @@
 """Chooses the points at which an exact answer is held against PyMC, and calls the audit."""
 
 import math
+from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -106,7 +107,7 @@ def _strays(
     movable = [x for x in sites if x.size and not (x.family.value_ndim or x.transform)]
     for point in range(count if movable else 0):
         site = movable[rng.integers(len(movable))]
-        index = (point, *np.unravel_index(rng.integers(site.size), site.shape))
+        index: Any = (point, *np.unravel_index(rng.integers(site.size), site.shape))
         x = points[site.name][index]
         moves = (x - 1, x + 1, 3 * x + 2, 30 * x + 200) if site.discrete else (-x, x / 8, x * 8)
         points[site.name][index] = moves[point % len(moves)]

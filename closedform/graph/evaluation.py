@@ -258,7 +258,8 @@ def _leaf(variable: Variable) -> Any:
 
 def is_random(node: Apply) -> bool:
     """Whether the node draws from a distribution."""
-    return _draws(type(node.op))
+    kind: Any = type(node.op)
+    return _draws(kind)
 
 
 @cache

@@ -48,7 +48,7 @@ def _switch(condition: np.ndarray, yes: np.ndarray, no: np.ndarray) -> np.ndarra
 
 
 _WIDE = {"f": np.float64, "i": np.int64, "u": np.int64}
-_ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
+_ELEMENTWISE: dict[str, Any] = {
     "Add": lambda *terms: reduce(np.add, terms),
     "Mul": lambda *factors: reduce(np.multiply, factors),
     "Cast": lambda x: x,

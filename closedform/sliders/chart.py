@@ -68,9 +68,9 @@ def specification(
     return chart.to_dict() | {"datasets": datasets}
 
 
-def _panel(data: alt.Chart, panel: Panel) -> alt.LayerChart:
+def _panel(data: alt.Chart, panel: Panel) -> Any:
     names = [name for name in _COLOURS if any(name in row for row in panel.rows)]
-    curves = data.transform_flatten(["x", *names]).transform_fold(names, as_=["curve", "height"])
+    curves = data.transform_flatten(["x", *names]).transform_fold([*names], as_=["curve", "height"])
     legend = alt.Legend(labelExpr="datum.label + (datum.label == 'likelihood' ? ' (scaled)' : '')")
     colours = alt.Scale(domain=list(_COLOURS), range=list(_COLOURS.values()))
     curves = curves.encode(

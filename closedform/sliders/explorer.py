@@ -48,8 +48,10 @@ class Explorer:
         source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
         environment = jinja2.Environment(autoescape=True)
         environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+        # The package's type hints ask for an argument that is optional.
+        library = vl_convert.javascript_bundle()  # type: ignore[call-arg]
         return environment.from_string(source).render(
-            title=self._title, library=vl_convert.javascript_bundle(), chart=self.chart
+            title=self._title, library=library, chart=self.chart
         )
 
     def save(self, path: str | Path) -> None:

@@ -42,6 +42,7 @@ def subjects_of(posterior: Any, names: Sequence[str] | None) -> list[Subject]:
 def panel(subjects: dict[int, Subject]) -> Panel:
     """Lay out one number's subjects, which come by the number of their setting."""
     first = next(iter(subjects.values()))
+    rows: list[dict[str, Any]]
     if first.discrete:
         rows = [_bars(subject) | {"setting": i} for i, subject in subjects.items()]
         places = np.concatenate([row["x"] for row in rows])
@@ -64,13 +65,15 @@ def panel(subjects: dict[int, Subject]) -> Panel:
 def _curves(subject: Subject, limits: tuple[float, float]) -> dict[str, Any]:
     posterior, prior = subject.exact, subject.prior
     # Just inside the ends, where a density may be infinite.
-    places = [np.interp(np.linspace(0.001, 0.999, _EVEN_STEPS), (0, 1), limits)]
+    places: list[Any] = [np.interp(np.linspace(0.001, 0.999, _EVEN_STEPS), (0, 1), limits)]
     places += [posterior.ppf(_LEVELS), [] if prior is None else prior.ppf(_LEVELS[::2])]
     if subject.likelihood is not None and len(subject.likelihood.bulk):
-        places.append(np.linspace(*subject.likelihood.bulk, _EVEN_STEPS // 2))
+        low, high = subject.likelihood.bulk
+        places.append(np.linspace(low, high, _EVEN_STEPS // 2))
     x = np.unique(np.concatenate(places))
     x = x[(x >= limits[0]) & (x <= limits[1])]
-    peak = peak_height(posterior.pdf(np.linspace(*posterior.interval(0.999), 201)[1::2]))
+    low, high = posterior.interval(0.999)
+    peak = peak_height(posterior.pdf(np.linspace(low, high, 201)[1::2]))
     row = {"x": x, "posterior": posterior.pdf(x), "peak": peak}
     if prior is not None:
         row["prior"] = prior.pdf(x)

@@ -61,7 +61,7 @@ def require_identified(
     # Scaled, so that the rank does not depend on the predictors' units.
     columns = columns / np.maximum(np.abs(columns).max(axis=1, keepdims=True), 1e-300)
     if len(columns) and np.any(np.linalg.matrix_rank(columns, rtol=_COLLINEAR) < flat.sum()):
-        name = layout.segments[layout.segment_at(flat.argmax())].name
+        name = layout.segments[layout.segment_at(np.flatnonzero(flat))[0]].name
         raise Unidentified(
             f"'{name}' has a flat prior and the data do not determine every flat direction, "
             "so the posterior is improper",

@@ -264,7 +264,7 @@ class LogFlatPrior(Prior):
     def steps(self, name: str) -> list[Step]:
         g = "h" if name == "g" else "g"
         return [
-            f"A flat prior on {name} gives {g} = exp({number(self.exponent[0])} {name}) the "
+            f"A flat prior on {name} gives {g} = exp({number(np.max(self.exponent))} {name}) the "
             f"improper density 1 / {g}, which is a Gamma with both parameters zero.",
             *self._update_steps(g, g),
         ]

@@ -99,7 +99,8 @@ class WishartBlock(Block):
 
     @override
     def mode(self) -> tuple[NamedValues, NamedValues]:
-        values, obstacles = {}, {}
+        values: NamedValues = {}
+        obstacles: NamedValues = {}
         for name, stack in self._stacks.items():
             found, obstacles[name] = stack.mode()
             values |= found

@@ -173,7 +173,7 @@ class Weighted(Solution):
                 )
             terms = np.zeros((4, len(self.rule.nodes), len(ends)))
             weighted = np.concatenate(means, axis=1) * self.weights[:, None]
-            np.add.at(terms, (slice(None), self.node), weighted)
+            np.add.at(terms.swapaxes(0, 1), self.node, weighted.swapaxes(0, 1))
             unit = terms[0].sum(axis=0)
             units = np.array([unit, unit, 2 * table.moments[1], np.ones_like(unit)])
             exist, refined = self._refine_for_terms(terms / units[:, None])
