@@ -19,6 +19,7 @@ COURSE = {
             "probability-spaces",
             "entropy",
             "channel-capacity",
+            "hamming-code",
         ),
     ),
     "estimation": ("Lecture 2: estimation", ("coin-choice", "model-evidence")),
@@ -38,7 +39,18 @@ COURSE = {
     ),
     "beyond": (
         "Beyond the lectures",
-        ("linear-regression", "change-point", "eight-schools", "when-mcmc-fails"),
+        (
+            "ab-test",
+            "experiment-design",
+            "linear-regression",
+            "logistic-regression",
+            "poisson-regression",
+            "change-point",
+            "hidden-markov",
+            "eight-schools",
+            "hierarchical-binomial",
+            "when-mcmc-fails",
+        ),
     ),
 }
 

@@ -1,9 +1,12 @@
 """Decoding as inference: which message was sent down a noisy wire?"""
 
+from functools import partial
+
 import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
+import closedform as cf
 from closedform import checks
 from models.columns import Outcomes
 
@@ -78,4 +81,13 @@ def hamming_code(
     number = pm.math.dot(model["bits"], 2 ** np.arange(size)[::-1])
     pm.Deterministic("message", pm.math.eq(number, np.arange(2**size)), model=model, dims="word")
     model.auxiliary = ["codeword"]
+    model.conclusions = partial(_best_guess, model)
     return model
+
+
+def _best_guess(model: pm.Model) -> list[str]:
+    """Name the most probable message, or say how many are tied."""
+    chances = cf.exact(model)["message"].mean()
+    first, *others = np.array(model.coords["word"])[np.isclose(chances, chances.max(), atol=0)]
+    tie = f" It is tied with {len(others)} more." * bool(others)
+    return [f"The most probable message is {first}, with probability {chances.max():.3g}.{tie}"]

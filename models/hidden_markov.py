@@ -1,10 +1,13 @@
 """A chain of hidden states, each seen only through a noisy observation."""
 
+from functools import partial
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
+import closedform as cf
 from closedform import checks
 from models.columns import Labels
 
@@ -100,4 +103,11 @@ def hidden_markov(
     model = build_model([known.index(each) for each in seen], start, transition, emission)
     model.settings = {"symbols": " ".join(known)}
     model.auxiliary = [variable.name for variable in model.free_RVs]  # `state` holds them all
+    model.conclusions = partial(_likeliest_states, model, states)
     return model
+
+
+def _likeliest_states(model: pm.Model, states: int) -> list[str]:
+    """Say which state is the most probable at each step. Together they need not be a likely path."""
+    chances = cf.exact(model)["state"].pmf(np.arange(states)[:, None])
+    return ["Each step's most probable state: " + " ".join(map(str, chances.argmax(axis=0)))]

@@ -20,6 +20,7 @@ from closedform.errors import AuditFailed, InvalidModel, NoClosedForm
 from closedform.sampling.density import Density
 from closedform.sampling.diagnostics import VERDICT_MAX_R_HAT
 from closedform.sampling.points import gather
+from closedform.sampling.relabel.labels import exchangeable
 from closedform.sampling.run import sample_without_warning
 from closedform.selection.observations import observed_values
 
@@ -98,12 +99,15 @@ def _draws(model: pm.Model, count: int, random_seed: int) -> tuple[Any, str]:
     if not model.free_RVs:
         return xr.Dataset(), "no parameters"
     try:
-        return exact(model).draw(count, random_seed)["posterior"], f"{count:,} exact draws"
+        # The exact answer must integrate each of a mixture's K! equal peaks, and LOO needs one.
+        if model.discrete_value_vars or not exchangeable(model):
+            return exact(model).draw(count, random_seed)["posterior"], f"{count:,} exact draws"
     except (AuditFailed, InvalidModel):
         raise
     except NoClosedForm:
-        draws = sample_without_warning(model, random_seed=random_seed, progressbar=False)
-        return draws["posterior"], "MCMC"
+        pass
+    draws = sample_without_warning(model, random_seed=random_seed, progressbar=False)
+    return draws["posterior"], "MCMC"
 
 
 def _estimate(logs: xr.DataArray, method: str) -> Score:

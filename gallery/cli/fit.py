@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from closedform import AuditFailed, NoClosedForm
 from closedform.checks import InputError
 from gallery.cli.errors import BadInput
 from gallery.cli.factories import Parameter
@@ -53,7 +54,7 @@ def fit_command(options: argparse.Namespace) -> int:
         if result.predictive_warning:
             result.predictive_warning = _with_row(result.predictive_warning, analysis, arguments)
         if hasattr(model, "conclusions"):
-            result.conclusions = model.conclusions()
+            result.conclusions = _conclusions(model)
         output.show(result, options)
         calendars = [column.as_date for column in file.columns.values()] if file else []
         if hasattr(model, "time_variable") and (as_date := next(filter(None, calendars), None)):
@@ -86,6 +87,16 @@ def _best_mixture(
     result.ranking = table.to_dict("index")
     output.say("\n".join(result.ranking_lines))
     return models[best]
+
+
+def _conclusions(model: Any) -> list[str]:
+    """Return what the factory says of its answer, or why that cannot be worked out."""
+    try:
+        return model.conclusions()
+    except AuditFailed:
+        raise
+    except NoClosedForm as refusal:
+        return [f"No conclusion: {refusal.reason}."]
 
 
 def _predictor_names(arguments: dict[str, Any]) -> list[str]:

@@ -10,7 +10,7 @@ from gallery.catalogue import COURSE, ROOT, lessons
 def test_the_catalogue_lists_every_script_once():
     scripts = [path for folder in COURSE for path in (ROOT / folder).glob("*.py")]
     assert sorted(lesson.path for lesson in lessons()) == sorted(scripts)
-    assert len({lesson.name for lesson in lessons()}) == 23
+    assert len({lesson.name for lesson in lessons()}) == 30
 
 
 def test_a_lesson_knows_its_title_and_lecture():

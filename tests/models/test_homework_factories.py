@@ -110,7 +110,9 @@ def test_a_hidden_chain_against_all_its_paths():
     )
     paths = np.array(list(product([0, 1], repeat=4)))
     joint = 0.5 * moves[paths[:, :-1], paths[:, 1:]].prod(1) * shows[paths, seen].prod(1)
-    post = cf.exact(hidden_markov("TTHT", transition=moves, emission=shows))
+    model = hidden_markov("TTHT", transition=moves, emission=shows)
+    post, likeliest = cf.exact(model), (joint @ paths / joint.sum()).round().astype(int)
+    assert model.conclusions()[0].endswith(" ".join(map(str, likeliest)))
     assert post["state"].mean() == approx(joint @ paths / joint.sum())
     assert post.log_evidence == approx(np.log(joint.sum()))
 
@@ -122,6 +124,10 @@ def test_a_hamming_code_mends_any_one_flip():
         # The codewords lie at distances 1 to 7 from it, in these numbers.
         total = sum(count / 9**extra for extra, count in enumerate([1, 3, 4, 4, 3, 1]))
         assert chances[0b1011] == approx(1 / total)
+
+
+def test_a_useless_wire_ties_all_messages():
+    assert hamming_code(flip=0.5).conclusions()[0].endswith("0.0625. It is tied with 15 more.")
 
 
 def test_an_experiments_worth():
