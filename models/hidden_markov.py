@@ -108,6 +108,6 @@ def hidden_markov(
 
 
 def _likeliest_states(model: pm.Model, states: int) -> list[str]:
-    """Say which state is the most probable at each step. Together they need not be a likely path."""
+    """Name the most probable state of each step. Together they need not be a likely path."""
     chances = cf.exact(model)["state"].pmf(np.arange(states)[:, None])
     return ["Each step's most probable state: " + " ".join(map(str, chances.argmax(axis=0)))]

@@ -42,7 +42,7 @@ with pm.Model(coords={"group": groups}) as model:
     pm.Beta("new_rate", alpha, beta)
 
 post = cf.exact(model)
-display(post.summary(["mean", "spread", "new_rate"]).round(3))
+display(cf.display_posterior(post, ["mean", "spread", "new_rate"]).cells)
 
 # %%
 # Shrinkage
