@@ -133,11 +133,7 @@ def plot_clusters(model: pm.Model, points: np.ndarray, names: list[str], draws: 
 
     from closedform.sampling.mixtures import responsibilities
 
-    if "sample_stats" not in draws.children:  # exact draws take every labelling in turn
-        posterior = draws["posterior"].to_dataset().drop_vars("component")
-        order = posterior["means"].isel(feature=0, drop=True).argsort().rename(component="rank")
-        posterior = posterior.isel(component=order).rename(rank="component")
-        draws = xr.DataTree.from_dict({"posterior": posterior})
+    draws = _in_order(draws)
     weights, means, covariances = (
         figures.pooled(draws, name) for name in ("weights", "means", "covariances")
     )
@@ -173,6 +169,24 @@ def plot_clusters(model: pm.Model, points: np.ndarray, names: list[str], draws: 
     right.set_title("Memberships", size=10)
     canvas.add_legend(figure)
     return figure
+
+
+def _in_order(draws: xr.DataTree) -> xr.DataTree:
+    """Number a mixture's components by their means.
+
+    The sampler's draws are aligned already. Exact ones take every labelling in turn, so each is
+    sorted by the feature in which neighbouring components are the most distinct.
+    """
+    posterior = draws["posterior"].to_dataset().drop_vars("component")
+    means, over = posterior["means"].rename(component="rank"), ["chain", "draw"]
+    if "sample_stats" in draws.children or means.sizes["rank"] == 1:
+        key = means.median(over).isel(feature=0, drop=True)
+    else:
+        ranked = np.sort(figures.pooled(draws, "means"), axis=1)
+        gaps = np.diff(ranked, axis=1).mean(axis=0) / ranked.std(axis=0).mean(axis=0)
+        key = means.isel(feature=gaps.min(axis=0).argmax(), drop=True)
+    posterior = posterior.isel(component=key.argsort()).rename(rank="component")
+    return xr.DataTree.from_dict({"posterior": posterior})
 
 
 def _thinned(rows: np.ndarray) -> np.ndarray:

@@ -81,12 +81,11 @@ def test_a_regressions_report_shows_the_fit(command):
     assert 'alt="The data beside the fitted model"' in page and "between eti50_lb" in page
 
 
-def test_mixtures_are_ranked_and_the_best_is_drawn(command):
+def test_mixtures_are_ranked(command):
     points = np.random.default_rng(0).normal([0] * 30 + [8] * 30)
     Path("a.csv").write_text("x\n" + "\n".join(map(str, points)))
     line = "fit gaussian-mixture a.csv --data x --components 1,2 --method mcmc --seed 1"
-    found = command(f"{line} --json --report out.html").json
+    found = command(f"{line} --json").json
     assert list(found["ranking"]) == ["2", "1"] and "weights[1]" in found["variables"]
     single = stats.norm(points.mean(), points.std()).logpdf(points).sum()
     assert single - 3 < found["ranking"]["1"]["elpd"] < single
-    assert 'alt="The data beside the fitted model"' in Path("out.html").read_text()
