@@ -50,9 +50,9 @@ lift = post["lift"][0]
 low, high = lift.hdi(0.94)
 print(f"P(B is better) = {post.probability(rate[1] > rate[0]):.3f}")
 print(f"The lift is {lift.mean():.0%}, and its 94% HDI is {low:.0%} to {high:.0%}")
-losses = post[rate.max() - rate].mean()
-for group, loss in zip(groups, losses, strict=True):
-    print(f"Keeping {group} is expected to lose {1000 * loss:.1f} sales in 1,000 visitors")
+losses = post[1000 * (rate.max() - rate)]
+for group, loss, error in zip(groups, losses.mean(), losses.standard_error(), strict=True):
+    print(f"Keeping {group} is expected to lose {loss:.2f} ± {error:.1g} sales in 1,000 visitors")
 
 left, right = panels(2)
 grid = np.linspace(0.01, 0.09, 200)

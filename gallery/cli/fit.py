@@ -83,10 +83,9 @@ def _best_mixture(
     counts = arguments["components"]
     built = [_build(options, arguments | {"components": count}, file) for count in counts]
     models = dict(zip(map(int, counts), built, strict=True))
-    best, table, result.ranking_lines = choose(models, options.seed)
-    result.ranking = table.to_dict("index")
-    output.say("\n".join(result.ranking_lines))
-    return models[best]
+    result.ranking = choose(models, options.seed)
+    output.say(str(result.ranking))
+    return models[result.ranking.best]
 
 
 def _conclusions(model: Any) -> list[str]:

@@ -1,6 +1,7 @@
 """``fit --components 1,2,3``: ranks a mixture for each number, before the best one is fitted."""
 
 import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -13,8 +14,22 @@ from gallery.cli.errors import BadInput
 SMALL_DIFFERENCE, STANDARD_ERRORS = 4, 2
 
 
-def choose(models: dict[int, Any], seed: int) -> tuple[int, pd.DataFrame, list[str]]:
-    """Return the number of components to go on with, the ranking, and lines that explain both.
+@dataclass(frozen=True)
+class Ranking:
+    """The `best` number of components, the library's `table`, and what a reader is shown of it."""
+
+    best: int
+    table: pd.DataFrame
+    heading: str
+    cells: pd.DataFrame
+    notes: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join([self.heading, self.cells.to_string(index=False), *self.notes])
+
+
+def choose(models: dict[int, Any], seed: int) -> Ranking:
+    """Rank the models, which are given by their number of components, and pick one.
 
     The models are ranked by their evidence if they have one, and else by cross-validation.
     """
@@ -42,13 +57,8 @@ def choose(models: dict[int, Any], seed: int) -> tuple[int, pd.DataFrame, list[s
         noise = (STANDARD_ERRORS * table["dse"]).clip(lower=SMALL_DIFFERENCE)
         best = int(table.index[-table["elpd_diff"] <= noise].min())
         reason = "the fewest whose elpd is not clearly below the best"
-    return (
-        best,
-        table,
-        [
-            heading,
-            shown.reset_index().to_string(index=False, na_rep="unknown"),
-            *(str(each.message) for each in doubts if str(each.message).startswith("The elpd")),
-            f"Going on with --components {best}, {reason}.",
-        ],
+    notes = [str(each.message) for each in doubts if str(each.message).startswith("The elpd")]
+    notes.append(f"Going on with --components {best}, {reason}.")
+    return Ranking(
+        best, table, heading, shown.astype(object).fillna("unknown").reset_index(), notes
     )

@@ -59,7 +59,7 @@ def whole_record(result: Result) -> dict[str, Any]:
         "notation": result.notation,
         "notes": result.notes,
         "conclusions": result.conclusions,
-        "ranking": result.ranking,
+        "ranking": result.ranking and result.ranking.table.to_dict("index"),
     }
     return _plain(record | result.record | {key: value for key, value in optional.items() if value})
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from gallery.cli.errors import NOT_CHECKED
 
 if TYPE_CHECKING:
+    from gallery.cli.ranking import Ranking
     from gallery.cli.report.display import ExactAnswer, SummaryTable
 
 # What a verdict on a claim says about the user's answer.
@@ -48,8 +49,8 @@ class Result:
         What differs from the solution; None if there is no solution.
     conclusions : list of str
         What the factory says of the answer in words.
-    ranking, ranking_lines
-        Where several numbers of components were tried, the row of each, and the same for a reader.
+    ranking : Ranking or None
+        How several numbers of components compare, if they were tried.
     errors : list of str
         The errors in the file that did not keep this model from being judged.
     exact, table, comparison
@@ -71,8 +72,7 @@ class Result:
     notation: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     conclusions: list[str] = field(default_factory=list)
-    ranking: dict[int, dict[str, Any]] = field(default_factory=dict)
-    ranking_lines: list[str] = field(default_factory=list)
+    ranking: "Ranking | None" = None
     errors: list[str] = field(default_factory=list)
     exact: "ExactAnswer | None" = None
     table: "SummaryTable | None" = None

@@ -10,7 +10,8 @@ def test_ab_test(lesson):
     assert "P(B is better) = 0.952" in run.printed and run.low < 0 < run.high
     old, new = stats.beta(41, 961), stats.beta(57, 945)
     loss = integrate.quad(lambda p: new.cdf(p) * old.sf(p), 0, 0.2)[0]
-    assert run.losses == approx([loss + 16 / 1002, loss], abs=5e-5)
+    misses = run.losses.mean() - 1000 * np.array([loss + 16 / 1002, loss])
+    assert np.all(abs(misses) < 3 * run.losses.standard_error() + 1e-4)
     assert run.comparison.verdict == "agree"
 
 
