@@ -76,10 +76,15 @@ class Queries:
         raise NoClosedForm(f"'{name}' is not Gaussian", "Take the covariance of post.draw(n).")
 
     def prediction(self, site: Site) -> Marginal:
-        """The marginal of a new draw of a site."""
+        """The marginal of a new draw of a site, averaged over its parents' posterior.
+
+        It takes the first of three routes that works: a block's closed form, numerical integration
+        over the parents, and draws. The first two need a known family, or a mixture of such.
+        """
         solved, parents = self.solved, site.parents
         if not site.drawable and site.variable is not None:
-            # The density may be written in terms of labels or gaps; a new draw has neither.
+            # The site's density may involve a mixture's labels, or missing values. A new draw has
+            # neither, so it takes its parents from PyMC's own variable.
             parents = self.description.parents(site.variable.owner.inputs)
 
         def closed() -> Marginal:
@@ -94,8 +99,7 @@ class Queries:
             part = solved.together(parents)
             if isinstance(part, Weighted) and part.plan.summed:
                 raise NoClosedForm("the parents are integrated numerically already")
-            sites = part.sites
-            return planner.planned(self.description, sites, predict, _INTEGRATED_PARENTS)
+            return planner.planned(self.description, part.sites, predict, _INTEGRATED_PARENTS)
 
         def drawn() -> Marginal:
             # PyMC draws the distributions that SciPy lacks one at a time.
@@ -121,7 +125,11 @@ class Queries:
         return marginal[(0,) * len(site.batch_shape)] if alike else marginal
 
     def function(self, expression: Variable) -> Marginal:
-        """The marginal of an expression in the model's variables."""
+        """The marginal of an expression in the model's variables.
+
+        It takes the first route that works: a block's closed form or a shift and scaling of one
+        variable's marginal, then numerical integration, and then draws.
+        """
         solved, description = self.solved, self.description
         names, shape = description.parents([expression]), description.shape(expression)
 

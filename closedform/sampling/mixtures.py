@@ -187,7 +187,14 @@ def _values(density: Density, draws: xr.DataTree) -> tuple[Draws, int]:
 
 
 class _Proposal:
-    """A Gaussian in PyMC's unconstrained space, as a distribution of the model's own variables."""
+    """A Gaussian in PyMC's unconstrained space, as a distribution of the model's own variables.
+
+    Attributes
+    ----------
+    maps
+        For each informed variable: a symbol `free` for its unconstrained numbers, and its `value`
+        and `log_jacobian` as expressions in that symbol.
+    """
 
     def __init__(self, density: Density, values: Draws) -> None:
         self.density = density
@@ -196,16 +203,21 @@ class _Proposal:
         self.gaussian = Gaussian.fitted(self._unconstrained(values)[0])
 
     def _unconstrained(self, values: Draws) -> tuple[np.ndarray, np.ndarray]:
-        """A row of unconstrained numbers for each point, and the log Jacobian of the way back."""
+        """A row of unconstrained numbers for each point, and the log Jacobian of the way back.
+
+        A log density of the rows, less that log Jacobian, is one of the model's variables.
+        """
         density = self.density
         points = density.at(values)
         columns, log_jacobian = [], np.zeros(1)
         for name, each in self.maps.items():
-            free = density.symbols[name]
+            expression = density.symbols[name]
             if transform := density.model.rvs_to_transforms[density.model[name]]:
-                free = transform.forward(free, *density.variables[name].owner.inputs)
-            points.known[each.free] = points(free)
-            columns.append(points(free).reshape(len(values[name]), -1))
+                expression = transform.forward(expression, *density.variables[name].owner.inputs)
+            unconstrained = points(expression)
+            columns.append(unconstrained.reshape(len(values[name]), -1))
+            # The log Jacobian is written in terms of `free`, so that needs its values first.
+            points.known[each.free] = unconstrained
             log_jacobian = log_jacobian + points(each.log_jacobian)
         return np.hstack(columns), log_jacobian
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from closedform.graph.law import Law
@@ -14,6 +15,10 @@ from closedform.verdict.statistics import Finding, effective_size, hold_events
 PROBABILITIES = np.array([0.001, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.999])
 # States beyond the likeliest ones are tested together.
 MOST_STATES = 20
+# With up to so many states, a tail is one state or all but one, so it has been tested already.
+FEW_STATES = 3
+# A sum of masses counts as reaching a probability if rounding leaves it short by this share.
+SUM_ROUNDING = 1e-9
 # Another order of the same arithmetic moves a result by at most about this many last digits.
 ROUNDING_STEPS = 64
 # The CDF is worked out at so many evenly spaced ranks at least, and at so many more in each tail.
@@ -49,6 +54,11 @@ def _flat(value: Any, shape: tuple[int, ...]) -> np.ndarray:
     return np.broadcast_to(np.asarray(value, dtype=float), shape).ravel()
 
 
+def _chance_of_resting(masses: ArrayLike, ess: float, chains: int) -> float:
+    """The chance that some chains stay at values of these masses for all their effective draws."""
+    return float(np.prod(np.asarray(masses)) ** (ess / chains))
+
+
 def _impossible(label: str, draws: np.ndarray, outside: np.ndarray) -> Finding:
     text = (
         f"{100 * outside.mean():.3g}% of the draws take impossible values, "
@@ -58,6 +68,7 @@ def _impossible(label: str, draws: np.ndarray, outside: np.ndarray) -> Finding:
 
 
 def _hold_continuous(quantity: Quantity, generator: np.random.Generator) -> list[Finding]:
+    """Test that each element's draws are in its support, and that their CDF values are uniform."""
     reference, draws = quantity.reference, quantity.by_element
     # The ends of a sample are not those of its distribution.
     ends = (-np.inf, np.inf) if getattr(reference, "sample_size", None) else reference.support()
@@ -164,11 +175,12 @@ def _hold_uniform(
 
     # A chain may rest at a value that holds mass, by rounding or as an atom.
     masses = [np.ptp(uniforms[draws == chain[0]]) for chain in draws if np.all(chain == chain[0])]
-    resting = float(np.prod(masses) ** (ess[0] / len(draws)))
+    resting = _chance_of_resting(masses, ess[0], chains=len(draws))
     return Finding(label, float(p_values.min()), text, len(p_values), float(ess[0]), resting)
 
 
 def _hold_discrete(quantity: Quantity, states: np.ndarray) -> list[Finding]:
+    """Match each draw to one of the sorted `states`, and test how often each element takes them."""
     reference, draws = quantity.reference, quantity.by_element
     masses = reference.pmf(states.reshape(-1, *[1] * len(quantity.shape)))
     masses = np.broadcast_to(masses, (len(states), *quantity.shape)).reshape(len(states), -1)
@@ -194,17 +206,24 @@ def _hold_discrete(quantity: Quantity, states: np.ndarray) -> list[Finding]:
 def _hold_states(
     label: str, visits: np.ndarray, states: np.ndarray, masses: np.ndarray, reference_size: float
 ) -> Finding:
-    """Test each likely state, and the quantiles, where a shift or a missing tail shows best."""
+    """Test each likely state, and the quantiles, where a shift or a missing tail shows best.
+
+    `states` are one element's values in rising order, and `masses` their exact probabilities.
+    `visits` has the axes (chain, draw), and holds each draw's position among the states.
+    """
     possible = np.count_nonzero(masses)
-    likeliest = np.argsort(-masses)[: 1 if possible == 2 else min(possible, MOST_STATES)]
+    # Of two states, a test of one is a test of the other.
+    tested = 1 if possible == 2 else min(possible, MOST_STATES)
+    likeliest = np.argsort(-masses)[:tested]
     positions = np.arange(len(states))
+    # Each event is a mask over the states, under the words that describe it.
     events = {f"equal {states[i]:.10g}": positions == i for i in likeliest}
     if possible > MOST_STATES:
         events["are in its rarer states"] = ~np.isin(positions, likeliest)
-    if possible > 3:
+    if possible > FEW_STATES:
         # Each tail reaches just as far as it must to hold its probability.
         from_below, from_above = masses.cumsum(), masses[::-1].cumsum()[::-1]
-        for probability in PROBABILITIES[PROBABILITIES <= 0.5] * (1 - 1e-9):
+        for probability in PROBABILITIES[PROBABILITIES <= 0.5] * (1 - SUM_ROUNDING):
             last = np.flatnonzero(from_below >= probability)[0]
             first = np.flatnonzero(from_above >= probability)[-1]
             events[f"are at most {states[last]:.10g}"] = positions <= last
@@ -213,6 +232,6 @@ def _hold_states(
     tests = hold_events(members[:, visits], members @ masses, reference_size)
     text = tests.describe(list(events)[tests.worst])
     ess = float(tests.ess.min())
-    rested_in = visits[np.all(visits == visits[:, :1], axis=1), 0]
-    resting = float(np.prod(masses[rested_in]) ** (ess / len(visits)))
+    never_moved = np.all(visits == visits[:, :1], axis=1)
+    resting = _chance_of_resting(masses[visits[never_moved, 0]], ess, chains=len(visits))
     return Finding(label, float(tests.p_values.min()), text, len(events), ess, resting)

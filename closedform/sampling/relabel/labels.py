@@ -55,16 +55,21 @@ def exchangeable(model: pm.Model) -> dict[str, int | None]:
 
 
 def find_symmetry(density: Density) -> Symmetry | None:
-    """The label symmetry of the model's first mixture that has one, or None."""
+    """The label symmetry of the model's first mixture that has one, or None.
+
+    A mixture is an observed `pm.Mixture`, or a vector of Bernoulli or Categorical labels. Its
+    components must have continuous parameters, since a swap moves no discrete variable but labels.
+    """
     if all(map(density.is_discrete, density.informed)) or not _may_be_mixture(density.model):
         return None
-    states = _label_states(density)
-    sites = {name: _component_count(density, name) for name in mixtures(density)}
-    sites |= {name: count for name, count in states.items() if np.prod(density.shapes[name]) > 1}
-    for site, count in sites.items():
+    label_states = _label_states(density)
+    label_vectors = [name for name in label_states if np.prod(density.shapes[name]) > 1]
+    candidates = [*mixtures(density), *label_vectors]
+    component_counts = {name: _component_count(density, name) for name in candidates}
+    for site, count in component_counts.items():
         if 1 < count <= MAX_CLUSTERS:
             try:
-                symmetry = _Proof(density, site, count, states).search()
+                symmetry = _Proof(density, site, count, label_states).search()
             except NoClosedForm:
                 # An operation cannot be followed without numbers, so nothing is proved.
                 return None
@@ -74,6 +79,7 @@ def find_symmetry(density: Density) -> Symmetry | None:
 
 
 def _may_be_mixture(model: pm.Model) -> bool:
+    """A quick look for an array of labels or an observed `pm.Mixture`, to spare the proof."""
     labelled = any(_is_label(rv) and rv.ndim for rv in model.free_RVs)
     return labelled or any(isinstance(rv.owner.op, MixtureRV) for rv in model.observed_RVs)
 
@@ -100,7 +106,8 @@ def _component_count(density: Density, name: str) -> int:
 class _Proof:
     """The search for a symmetry of the `count` components of one mixture.
 
-    `site` names an observed `pm.Mixture`, or a vector of labels.
+    `site` names an observed `pm.Mixture`, or a vector of labels. `states` gives the number of
+    states of each variable that could hold labels.
     """
 
     def __init__(self, density: Density, site: str, count: int, states: dict[str, int]) -> None:
@@ -147,12 +154,15 @@ class _Proof:
         fixed |= {*restricted, *filter(density.is_discrete, density.informed)}
         names = [name for name in density.informed if name not in fixed]
 
+        # Each component may have a variable of its own, such as mu1 and mu2. Those are alike in
+        # family and shape, and perhaps in their stem: the name without its digits.
         alike = defaultdict(list)
         for with_stem, name in itertools.product((False, True), names):
             stem = "".join(letter for letter in name if with_stem and not letter.isdigit())
             family = type(density.variables[name].owner.op)
             alike[family, density.shapes[name], with_stem, stem].append(name)
         sets = dict.fromkeys(tuple(x) for x in alike.values() if len(x) == count)
+        # A suggestion takes one entry from each list of options. None leaves the variable alone.
         options: list[list[Any]] = [[ComponentParameter(members), None] for members in sets]
         for name in names:
             shape = density.shapes[name]

@@ -25,12 +25,14 @@ def examine(
     """
 
     def announce(solved: Analysis) -> None:
+        """Say the exact answer now, so that the user can read it while the sampler runs."""
         result.exact = display.exact_answer(solved, options)
         unknowns = {each.name for each in model.free_RVs} & {*display.shown_names(model)}
         # An answer that has no formula is given by its table.
         needs_table = solved.posterior is not None and not unknowns <= result.exact.forms.keys()
         table = display.summary_table(solved).text if needs_table else ""
         say(output.opening(result, table))
+        # This keeps `output.text` from saying the opening again.
         result.is_announced = True
 
     result.notation = describe(model)

@@ -51,6 +51,7 @@ class GroupBlock(Block):
             self.cost = _NUMBERS_PER_TERM * groups.terms * nodes
 
     def _prepare(self) -> Landmarks:
+        """Find the groups and their landmarks, which follow from the graph and serve all points."""
         context = self.context
         factors = [x for x in context.sites if x.name in self.sites or self.handles(x)]
         for site in factors:
@@ -61,6 +62,7 @@ class GroupBlock(Block):
         return Landmarks(Groups(context.description, self.sites, factors), ranges)
 
     def _require_own(self, names: frozenset[str]) -> None:
+        """Decline unless each of these unknowns is this block's own, or is outer."""
         if others := sorted(names - self.sites.keys() - self.context.points.keys()):
             raise NotConjugate(
                 others, f"is linked to '{min(self.sites)}', which has no closed form"
@@ -97,13 +99,21 @@ class GroupBlock(Block):
 
     @override
     def solve(self) -> np.ndarray:
+        """Give the sum of the groups' log integrals at each outer point, or NaN if one is unsure.
+
+        An integral is *settled* once its error is small. With flat priors only `mode` is wanted, so
+        nothing is integrated.
+        """
         if not self.sites or self.context.flat:
             return np.zeros(1)
         logs, settled = self._integrals.log_mass, self._integrals.settled
         total = np.where(settled, logs, np.nan).sum(axis=1)
         # A rule for continuous outer unknowns finds out for itself whether such a point matters.
-        listed = all(x.dtype.kind != "f" for x in self.context.points.values())
-        if (listed and not settled.all()) or not (self.context.points or np.isfinite(total)):
+        outer_all_discrete = all(x.dtype.kind != "f" for x in self.context.points.values())
+        if outer_all_discrete and not settled.all():
+            raise self._unsettled()
+        # With no outer unknowns, the total is the whole log evidence.
+        if not self.context.points and not np.isfinite(total):
             raise self._unsettled()
         return total
 
