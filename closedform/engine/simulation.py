@@ -34,6 +34,7 @@ def simulate(
 def _by_pymc(
     description: Description, site: Site, values: NamedValues, count: int, rng: np.random.Generator
 ) -> np.ndarray:
+    """Draw a site by PyMC's own code, once for each of `count` values of its parents."""
     assert site.variable is not None
     named = description.names.keys() | description.observed.keys()
     sources = list(ancestors(site.variable.owner.inputs, blockers=named))

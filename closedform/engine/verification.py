@@ -78,6 +78,10 @@ def _verify_density(
     count: int,
     rng: np.random.Generator,
 ) -> None:
+    """Audit the posterior's log density at the draws in `bulk`, in the tails and at stray points.
+
+    The tolerance grows with a point's depth below the highest, and with the parts' own errors.
+    """
     bulk = _named(solved, bulk)
     tails: NamedValues = {}
     for part in solved.parts:
@@ -117,6 +121,7 @@ def _strays(
 def _verify_deterministics(
     solved: Solved, audit: Audit, bulk: NamedValues, count: int, rng: np.random.Generator
 ) -> None:
+    """Hold our Deterministics against PyTensor's at the draws, simulating predictions as needed."""
     description, values, claimed = solved.description, dict(bulk), {}
     for name, expression in description.deterministics.items():
         # One that has no values, such as one of varying length, is refused when it is asked for.

@@ -100,6 +100,7 @@ def completed(density: Density, values: Draws, count: int, generator: np.random.
     checks = ParameterChecks(density, density.forward)
 
     def rest(points: Points) -> Draws:
+        """Simulate the forward variables and work out the Deterministics, at these points."""
         found: Draws = {}
         for name in density.forward:
             found |= simulate(density, points, [name])

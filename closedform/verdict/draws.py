@@ -105,6 +105,10 @@ def _why_unchecked(result: Comparison) -> str:
 
 
 def _conclude(result: Comparison, singly: list[Finding], jointly_tested: bool) -> Judgement:
+    """Turn the findings into a verdict, which names the plainest fault or what went untested.
+
+    `singly` holds the findings about one element each, which are named before any joint one.
+    """
     failed = failures(result.findings)
     if alone := [each for each in failed if each in singly]:
         return Judgement(

@@ -136,6 +136,10 @@ def _is_plain_sum(node: Apply, description: Description) -> bool:
 
 
 def _addends(expression: Variable, description: Description) -> Iterator[Variable]:
+    """Split a log density into the terms that it adds up, so that each can have a small scope.
+
+    A check on the parameters becomes a term too: 0 where it holds, and minus infinity elsewhere.
+    """
     stack = [expression]
     while stack:
         variable = stack.pop()

@@ -87,6 +87,10 @@ class Table:
         return [self._evaluate({}, bounded) for bounded in (False, True)]
 
     def _evaluate(self, points: NamedValues, bounded: bool) -> np.ndarray:
+        """Give the site's log tables, flattened, with a column for each outer point.
+
+        If `bounded`, the last value of an open list stands for all from there on: see `counts`.
+        """
         count = max((len(points[name]) for name in self.outer), default=1)
         evaluate = self.description.evaluator(self.cases(points))
         density = self.site.log_density(evaluate)

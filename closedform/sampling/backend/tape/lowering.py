@@ -83,6 +83,10 @@ def lower(tape: Recorder, outputs: Sequence[Variable], inputs: dict[Variable, An
 
 
 def _lower_node(tape: Recorder, node: Apply, inputs: list[Any]) -> Any:
+    """Write one operation on the tape and return its result, or raise `NeedsCompiler`.
+
+    Shapes, broadcasts and operations on constants are worked out now, and take no instruction.
+    """
     op = node.op
     if isinstance(op, Shape | Shape_i):
         lengths = np.array([inputs[0].shape[1:]], dtype=np.int64)
@@ -172,6 +176,7 @@ def _repeat(tape: Recorder, node: Apply, inputs: list[Any]) -> np.ndarray:
 
 
 def _reduce(tape: Recorder, node: Apply, inputs: list[Any]) -> np.ndarray:
+    """Write a sum, product, extreme or truth test along some axes, and record its gradient."""
     (x,), name = inputs, type(node.op).__name__
     axes = tuple(axis % x.ndim for axis in reduced_axes(node))
     if name != "Sum" and name not in _REDUCTIONS:
