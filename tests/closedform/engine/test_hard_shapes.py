@@ -40,6 +40,35 @@ def test_a_narrow_far_peak_of_a_discrete_state_is_found():
     assert post["x"][0].cdf(15) == approx(0.7, abs=0.005)
 
 
+CENTRE = np.array([2.0, -1, 1.5, 0.5])
+# A region of four standard Normals, and its prior probability.
+REGIONS = {
+    "ball": (
+        lambda x: ((x - CENTRE) ** 2).sum() < 0.05**2,
+        stats.ncx2.cdf(0.05**2, 4, CENTRE @ CENTRE),
+    ),
+    "strip": (lambda x: abs(x.sum() - 1) < 1e-5, 2e-5 * stats.norm.pdf(1, 0, 2)),
+    "box": (
+        lambda x: pt.all((x > CENTRE) & (x < CENTRE + 0.01)),
+        np.prod(special.ndtr(CENTRE + 0.01) - special.ndtr(CENTRE)),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REGIONS)
+def test_a_tiny_region_with_half_of_the_mass_is_counted_or_refused(name):
+    contains, probability = REGIONS[name]
+    with pm.Model():
+        pm.Potential("region", np.log1p(1 / probability) * contains(pm.Normal("x", shape=4)))
+        try:
+            post = cf.exact()
+        except cf.NoClosedForm as refusal:
+            reason = refusal.reason
+        else:
+            return assert_evidence(post, np.log(2))
+    assert "'x'" in reason
+
+
 def test_every_change_of_sign_is_counted():
     line = np.linspace(-6, 6, 4001)
     with pm.Model():

@@ -79,6 +79,10 @@ class Coordinates(Integrand):
             u[:, own] = (u[:, own] - mean) / sd
         return u
 
+    def from_plain(self, u: np.ndarray) -> np.ndarray:
+        """Turn this class's coordinates into those of a subclass that changes them further."""
+        return u
+
     def table(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the axes' values, and the log density of the coordinates in each discrete state."""
         x, log_jacobian = self.values(u)

@@ -18,6 +18,7 @@ from closedform.engine.outer.ascent import LocalMaximum, ascend, heights
 from closedform.engine.outer.sobol.coordinates import Coordinates
 from closedform.engine.outer.sobol.flow import Flow, triangular
 from closedform.errors import NoClosedForm
+from closedform.graph.algebra import diagonal, log_determinant, solve_lower
 
 # A grid is affordable for up to so many scales, and is of use for at least so many other unknowns.
 _MOST_SCALES, _FEWEST_OTHERS = 3, 3
@@ -79,7 +80,7 @@ class LatentCoordinates(Coordinates):
         self.corners = grid.min(axis=0), grid.max(axis=0)
         # Each row holds a mean and a Cholesky factor, whose diagonal is kept positive by a log.
         roots = np.array([triangular(peak.scale) for peak in found.values()])
-        roots[:, range(size), range(size)] = np.log(np.diagonal(roots, axis1=1, axis2=2))
+        roots[:, range(size), range(size)] = np.log(diagonal(roots))
         means = np.array([peak.location for peak in found.values()])
         self.rows = np.hstack([means, roots.reshape(len(grid), -1)])
         self.shares = RBFInterpolator(grid, np.eye(len(grid)), kernel="cubic")
@@ -129,19 +130,29 @@ class LatentCoordinates(Coordinates):
                     peaks.append(peak)
         return found
 
+    def _given_scales(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Interpolate the other unknowns' mean and Cholesky factor at each point's scales."""
+        size = int((~self.scales).sum())
+        place = np.nan_to_num((u[:, self.scales] - self.origin) / self.step)
+        rows = self.shares(np.clip(place, *self.corners)) @ self.rows
+        root = rows[:, size:].reshape(-1, size, size)
+        root[:, range(size), range(size)] = np.exp(diagonal(root))
+        return rows[:, :size], root
+
+    @override
+    def from_plain(self, u: np.ndarray) -> np.ndarray:
+        (mean, root), own = self._given_scales(u), u.copy()
+        own[:, ~self.scales] = solve_lower(root, (u[:, ~self.scales] - mean)[..., None])[..., 0]
+        return own
+
     @override
     def values(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        others, size = ~self.scales, int((~self.scales).sum())
-        plain, log_jacobian = u.copy(), np.empty(len(u))
-        batch = limits.CHUNK // self.rows.shape[1] // 8 + 1
+        others, plain, log_jacobian = ~self.scales, u.copy(), np.empty(len(u))
+        batch = limits.CHUNK // self.rows.shape[1] + 1
         for start in range(0, len(u), batch):
             some = slice(start, start + batch)
-            place = np.nan_to_num((u[some, self.scales] - self.origin) / self.step)
-            rows = self.shares(np.clip(place, *self.corners)) @ self.rows
-            mean, root = rows[:, :size], rows[:, size:].reshape(-1, size, size)
-            log_diagonal = root[:, range(size), range(size)]
-            root[:, range(size), range(size)] = np.exp(log_diagonal)
+            mean, root = self._given_scales(u[some])
             plain[some, others] = mean + np.einsum("pij,pj->pi", root, u[some, others])
-            log_jacobian[some] = log_diagonal.sum(axis=1)
+            log_jacobian[some] = log_determinant(root)
         x, rest = super().values(plain)
         return x, log_jacobian + rest

@@ -44,12 +44,19 @@ _MAX_NUMBERS = 6e8
 _ROUNDING = 1e-14
 # An image is climbed from if it is within this many nats of the peak that it mirrors.
 _IMAGE_NATS = 50
+# A place is high if it is within this many nats of the heaviest peak.
+_HIGH_NATS = 5
 # A valley between a start and a peak is looked for at these shares of the way.
 _BETWEEN = np.array([0.1, 0.5, 0.9])[:, None, None]
 
 
-def find_peaks(coordinates: Coordinates, rng: np.random.Generator) -> list[LocalMaximum]:
-    """Find the peaks that matter, the heaviest first."""
+def find_peaks(
+    coordinates: Coordinates, rng: np.random.Generator
+) -> tuple[list[LocalMaximum], np.ndarray]:
+    """Find the peaks that matter, the heaviest first, and the high places that the graph announces.
+
+    Such a place may lie on a thin ridge or in a small box, where a climb does not see its mass.
+    """
     size = len(coordinates.axes)
     one_climb = _STEPS * (size + 3) ** 2 * coordinates.cost * coordinates.state_count
     climbs = int(np.clip(_NUMBERS_PER_ROUND / one_climb, _FEWEST_CLIMBS, _MOST_CLIMBS))
@@ -72,12 +79,14 @@ def find_peaks(coordinates: Coordinates, rng: np.random.Generator) -> list[Local
         if not known or found[0].log_mass > known[0].log_mass + 1:
             found = _joined(coordinates, found, along_axes(coordinates, scans, found, climbs))
             tops = branch_tops(coordinates, top := found[0])
-            found = _with_new_hills(coordinates, found, _moved(top, tops), top.conditional_sds)
-        found = _with_images(coordinates, found, known, tops)
+            found = _with_new_hills(coordinates, found, tops, top.conditional_sds)
+            # A coordinate that hardly moved is none of that branch's concern.
+            moves = np.where(np.abs(tops - top.location) > top.conditional_sds, tops, np.nan)
+        found = _with_images(coordinates, found, known, moves)
         before, known = known, _that_matter(found)
         quiet = 0 if _unknown(known, before) else quiet + 1
         if quiet == _QUIET_ROUNDS or (len(found) == 1 and _one_hill(coordinates, found[0], starts)):
-            return known
+            return known, tops[heights(coordinates, tops) > known[0].height - _HIGH_NATS]
     if not found:
         raise NoClosedForm(
             f"no value of {coordinates.names} was found under which the data can occur",
@@ -165,11 +174,11 @@ def _starts(
 
 
 def _with_images(
-    coordinates: Coordinates, found: list[LocalMaximum], done: list[LocalMaximum], tops: np.ndarray
+    coordinates: Coordinates, found: list[LocalMaximum], done: list[LocalMaximum], moves: np.ndarray
 ) -> list[LocalMaximum]:
     """Climb from the images of each peak that matters and is not `done`, and from theirs.
 
-    A peak that is moved to one of the branches' `tops` counts as an image too.
+    Each row of `moves` gives another image: it replaces the coordinates for which it is not NaN.
     """
     done = list(done)
     while waiting := _unknown(_that_matter(found), done):
@@ -177,14 +186,11 @@ def _with_images(
             raise _too_many_peaks(coordinates)
         peak = waiting[0]
         done.append(peak)
-        starts = np.vstack([images(coordinates, peak.location), _moved(peak, tops)])
+        moved = np.where(np.isnan(moves), peak.location, moves)
+        starts = np.vstack([images(coordinates, peak.location), moved])
         high = heights(coordinates, starts) > peak.height - _IMAGE_NATS
         found = _with_new_hills(coordinates, found, starts[high], peak.conditional_sds)
     return found
-
-
-def _moved(peak: LocalMaximum, tops: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(tops), peak.location, tops)
 
 
 def _with_new_hills(

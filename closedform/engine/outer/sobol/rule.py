@@ -63,14 +63,14 @@ class SobolSampling(OuterRule):
         self.draw_cost = 2 * integrand.cost * integrand.state_count
         rng = np.random.default_rng(0)
         plain = Coordinates(integrand, hierarchical(integrand))
-        peaks = find_peaks(plain, rng)
+        peaks, announced = find_peaks(plain, rng)
         tails.require_decay(plain, top := peaks[0])
         proposal = first_proposal(plain, peaks, rng)
         self.coordinates, self._peaks = proposal.coordinates, len(peaks)
         # The numbers computed for anything but the present sample.
         self._spent = float(integrand.work.spent)
         self.sample = Sample(proposal, rng)
-        self._converge(rng)
+        self._converge(self.coordinates.from_plain(announced), rng)
         self._take_over()
         place = to_coordinates(integrand.axes, plain.values(top.location[None])[0])
         self._has_moments = tails.finite_moments(integrand, replace(top, location=place[0]))
@@ -86,13 +86,13 @@ class SobolSampling(OuterRule):
         self.nodes, self.weights = self.sample.x, self.sample.table
         self.log_evidence = self.sample.log_evidence
 
-    def _converge(self, rng: np.random.Generator) -> None:
+    def _converge(self, witnesses: np.ndarray, rng: np.random.Generator) -> None:
         """Add points or mend the proposal until the error is small, and set `error`.
 
-        The worst points of each discarded sample are kept as witnesses. They count towards the
-        error, so that a new sample cannot pass by missing what an earlier one showed.
+        The `witnesses` are places that count towards the error as if they had been drawn. The worst
+        points of each discarded sample join them, so a new one cannot pass by missing those.
         """
-        witnesses, mendings = self.sample.u[:0], 0
+        mendings = 0
         while True:
             sample, spread = self.sample, Spread(self.sample)
             error = max(*self._errors(spread), 0)
