@@ -14,6 +14,7 @@ from closedform.engine.outer.integrand import Integrand
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import flatten
 from closedform.graph.description import Description
+from closedform.graph.law import Law
 
 # One round of trial points computes about this many numbers, within these bounds on the points.
 _NUMBERS_PER_ROUND = 4e6
@@ -43,15 +44,21 @@ def trial_values(axis: Axis, description: Description, count: int) -> np.ndarray
     """List about `count` values to try: at all scales, across the prior, at the data."""
     powers = np.logspace(*_POWERS_OF_TEN, max(count // 8, np.ptp(_POWERS_OF_TEN) + 1))
     values = [powers, -powers, np.linspace(-10, 10, count // 8)]
-    site = axis.site
-    if site.family.law is not None and not site.parents and site.transform is None:
-        prior = site.family.law(*site.arguments(description.evaluator()))
-        own = prior.map(lambda x: flatten(x, site.shape)[0, axis.element])
+    if (own := prior_law(axis, description)) is not None:
         values.append(own("ppf", (np.arange(count // 4) + 0.5) / (count // 4)))
     numbers = model_numbers(description)
     midpoints = (numbers[1:] + numbers[:-1]) / 2
     values += [numbers[:: 1 + 4 * len(numbers) // count], midpoints[: count // 8]]
     return np.concatenate(values)
+
+
+def prior_law(axis: Axis, description: Description) -> Law | None:
+    """Give the prior of an axis's values, if it is a listed distribution with known parameters."""
+    site = axis.site
+    if site.family.law is None or site.parents or site.transform:
+        return None
+    prior = site.family.law(*site.arguments(description.evaluator()))
+    return prior.map(lambda x: flatten(x, site.shape)[0, axis.element])
 
 
 def model_numbers(description: Description) -> np.ndarray:

@@ -115,7 +115,9 @@ class LatentCoordinates(Coordinates):
             ]
 
         guess = LocalMaximum(top.location[others], 0, np.diag(top.conditional_sds[others]))
-        queue, tried, found = [(-np.inf, (0,) * count, 0)], set(), {}
+        tried: set[tuple[int, ...]] = set()
+        # An entry holds minus a neighbour's log mass, a grid point, and that neighbour's number.
+        queue, found = [(-np.inf, (0,) * count, 0)], {}
         peaks, limit, best = [guess], self.work.spent + _MOST_NUMBERS, -np.inf
         while queue and len(tried) < _MOST_POINTS and self.work.spent < limit:
             depth, index, source = heapq.heappop(queue)

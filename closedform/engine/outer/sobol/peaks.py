@@ -13,6 +13,7 @@ from closedform.engine.outer.search import (
     along_axes,
     guessed_widths,
     model_numbers,
+    prior_law,
     trial_coordinates,
     trial_values,
 )
@@ -20,7 +21,6 @@ from closedform.engine.outer.sobol.branches import branch_tops
 from closedform.engine.outer.sobol.coordinates import Coordinates
 from closedform.engine.outer.sobol.images import images
 from closedform.errors import NoClosedForm
-from closedform.graph.algebra import flatten
 
 # As many peaks as a mixture of four components has labellings, and a few lesser ones.
 MAX_PEAKS = 32
@@ -156,9 +156,7 @@ def _starts(
     for column, axis in enumerate(coordinates.axes):
         site = axis.site
         options = [u[:, column]] * 4
-        if site.family.law is not None and not site.parents and site.transform is None:
-            prior = site.family.law(*site.arguments(description.evaluator()))
-            own = prior.map(lambda x, at=axis: flatten(x, at.site.shape)[0, at.element])
+        if (own := prior_law(axis, description)) is not None:
             options[1] = axis.coordinate(own("ppf", rng.random(_CANDIDATES)))
         if site not in coordinates.standardised:
             options[2] = axis.coordinate(rng.choice(numbers, _CANDIDATES))
@@ -199,7 +197,8 @@ def _with_new_hills(
     """Climb from the starts that a valley parts from every known peak, the highest first."""
     values = heights(coordinates, starts)
     order = np.argsort(-values)[: np.isfinite(values).sum()]
-    starts, values, tested = starts[order], values[order], []
+    starts, values = starts[order], values[order]
+    tested: list[LocalMaximum] = []
     while len(starts):
         if coordinates.work.spent > _MAX_NUMBERS:
             raise _too_many_peaks(coordinates)
