@@ -27,6 +27,8 @@ class Law:
         """Run SciPy's method of this name; for a discrete distribution "pdf" means "pmf"."""
         if self.discrete:
             method = method.replace("pdf", "pmf")
+            # SciPy's hypergeometric gives NaN between the whole numbers.
+            x = tuple(map(np.floor, x)) if method in ("cdf", "sf") else x
         return getattr(self.distribution, method)(*x, *self.arguments, **options)
 
     def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Law":
