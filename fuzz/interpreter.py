@@ -13,11 +13,14 @@ from pytensor.tensor.basic import Join
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+from scipy import special
 
 # PyTensor's Python versions of these take one element at a time, which is too slow for a grid.
 _FASTER: dict[str, Callable[..., np.ndarray]] = {
     "Softplus": lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     "Log1mexp": lambda x: np.log(-np.expm1(x)),
+    # Densities subtract these from each other, which past this size leaves only rounding.
+    "GammaLn": lambda x: np.where(x > 1e11, np.nan, special.gammaln(x)),
     "Reciprocal": lambda x: 1.0 / x,
     "Second": lambda x, y: np.broadcast_arrays(x, y)[1],
     "Identity": lambda x: x,

@@ -98,7 +98,7 @@ class Queries:
 
             part = solved.together(parents)
             if isinstance(part, Weighted) and part.plan.summed:
-                raise NoClosedForm("the parents are integrated numerically already")
+                raise NoClosedForm("solving again with so many discrete unknowns would be slow")
             return planner.planned(self.description, part.sites, predict, _INTEGRATED_PARENTS)
 
         def drawn() -> Marginal:

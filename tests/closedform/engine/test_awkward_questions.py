@@ -178,3 +178,10 @@ def test_slips_of_spelling_are_named():
     ]:
         with pytest.raises(error, match=words):
             call()
+
+
+def test_a_hypergeometric_cdf_between_its_values():
+    with pm.Model():
+        pm.HyperGeometric("drawn", N=20, k=7, n=5)
+        drawn = cf.exact()["drawn"]
+    assert drawn.cdf(1.5) == pytest.approx(stats.hypergeom.cdf(1, 20, 7, 5))
