@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Apply
+from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce
 
 from closedform.graph.algebra import align, join
@@ -65,6 +66,9 @@ class Dependence(Blank):
             count = len(moved_inputs(node))
             if scalar_name(node.op) and len(node.outputs) == 1:
                 return union(symbolic, np.broadcast_shapes(*(x.shape[1:] for x in inputs)))
+            if isinstance(node.op, CheckAndRaise):
+                value, *conditions = map(Dependence.of, inputs)
+                return union([value, *(x.everything() for x in conditions)], value.shape[1:])
             if isinstance(node.op, CAReduce):
                 return self.pooled(reduced_axes(node))
             if core_name(node.op) == "Dot":

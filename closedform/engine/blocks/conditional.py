@@ -33,7 +33,7 @@ class Conditional:
     flat : bool
         Replaces the priors by flat ones, which leaves only `mode` meaningful.
     weighed : bool
-        False skips the integrals and `log_weight`, which leaves only `nodes` meaningful.
+        False skips the numerical blocks' integrals, which `nodes` and `mode` do not need.
 
     Attributes
     ----------
@@ -69,9 +69,8 @@ class Conditional:
                 self._blocks[plan.inner[site]].add_prior(site)
             elif not (flat and site.free):
                 self._add_likelihood(site, 1.0 if site.free else likelihood_power)
-        if not weighed:
-            return
-        shares = [*(block.solve() for block in self._blocks.values()), self._log_direct]
+        solved = [block for block in self._blocks.values() if weighed or not block.numerical]
+        shares = [*(block.solve() for block in solved), self._log_direct]
         weight = np.where(evaluate.broken, np.nan, sum(shares) + self.log_prior)
         # A factor of zero rules a point out, even if another factor is undefined there.
         excluded = self.log_prior == -np.inf

@@ -94,7 +94,7 @@ class Profile(Integrand):
 
     def _inner_mode(self, points: NamedValues) -> tuple[NamedValues, NamedValues]:
         """Give the inner unknowns' best values at these outer points, and their obstacles."""
-        conditional = Conditional(self.plan, points, flat=self.likelihood)
+        conditional = Conditional(self.plan, points, flat=self.likelihood, weighed=False)
         values, obstacles = conditional.mode()
         for site in self.plan.inner if self.likelihood else ():
             # A flat prior forgets a Pareto's least value, above which the likelihood only falls.

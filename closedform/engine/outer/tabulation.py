@@ -107,7 +107,9 @@ class Tabulation:
         low, high = np.minimum(u[..., 1:], u[..., :-1]), np.maximum(u[..., 1:], u[..., :-1])
         usable = (np.abs(between) > _NEGLIGIBLE) & np.isfinite(high - low)
         low, high, between = low[usable], high[usable], between[usable]
-        self._irregular[element] += between[low == high].sum()
+        if not self.ranges[element].ends:
+            # Beside an end, values are equal by rounding alone.
+            self._irregular[element] += between[low == high].sum()
         knots, counts = self.knots[element], self._masses[element]
         first, last = np.searchsorted(knots, low), np.searchsorted(knots, high)
         counts += np.bincount(first, between * (first == last), len(counts))

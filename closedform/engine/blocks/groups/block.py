@@ -59,7 +59,7 @@ class GroupBlock(Block):
         ranges = {
             site.name: _range(site, context.description) for site in context.sites if site.free
         }
-        return Landmarks(Groups(context.description, self.sites, factors), ranges)
+        return Landmarks(Groups(context.description, self.sites, factors, ranges), ranges)
 
     def _require_own(self, names: frozenset[str]) -> None:
         """Decline unless each of these unknowns is this block's own, or is outer."""

@@ -2,17 +2,22 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.raise_op import CheckAndRaise
 from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 
 from closedform.engine.discrete.scopes import States
 from closedform.graph.algebra import NamedValues, flatten
+from closedform.graph.density import conditions_of
 from closedform.graph.description import Description, Site
 from closedform.graph.evaluation import Evaluator
 from closedform.graph.families import LOG_TWO_PI
+from closedform.graph.intervals import Interval
 from closedform.graph.symbolic import NotConjugate
 
 # A group may hold this many scalars. Each one multiplies the nodes by twenty or more.
@@ -24,8 +29,26 @@ _BATCH = 60_000
 type Places = list[np.ndarray]
 
 
+def _without_sure_checks(
+    description: Description, factors: list[Site], ranges: Mapping[str, Interval]
+) -> Description:
+    """Make a constant of each check on parameters that intervals prove to hold.
+
+    PyMC checks a whole array at once, which would otherwise link all the groups.
+    """
+    sure, bounds = {}, description.evaluator(ranges)
+    for x in ancestors([x for site in factors for x in site.parameters], description.names):
+        if x.owner and isinstance(x.owner.op, CheckAndRaise):
+            for condition in conditions_of(x.owner):
+                if np.all((holds := Interval.of(bounds(condition)).low) > 0):
+                    sure[condition] = holds > 0
+    return replace(description, constants=description.constants | sure)
+
+
 class Groups:
     """The elements of some unknowns, divided so that no term of the density links two groups.
+
+    `ranges` holds the possible values of every unknown.
 
     Attributes
     ----------
@@ -39,11 +62,15 @@ class Groups:
     """
 
     def __init__(
-        self, description: Description, sites: dict[str, Site], factors: list[Site]
+        self,
+        description: Description,
+        sites: dict[str, Site],
+        factors: list[Site],
+        ranges: Mapping[str, Interval],
     ) -> None:
         self.description, self.sites, self.factors = description, sites, factors
         # Only the numbering of the elements is wanted, so each is listed with one state.
-        self._elements = elements = States(description, [])
+        self._elements = elements = States(_without_sure_checks(description, factors, ranges), [])
         for site in sites.values():
             elements.add(site, ([0] * site.size, [0] * site.size))
         linked, firsts = DisjointSet(range(len(elements.sizes))), {}
