@@ -26,7 +26,7 @@ def by_quad(log_density, edges):
         )
 
     mass = integral(lambda x: 1)
-    mean = integral(lambda x: x) / mass
+    mean = integral(lambda x: x + 1) / mass - 1
     sd = np.sqrt(integral(lambda x: (x - mean) ** 2) / mass)
     return np.log(mass), mean, sd, lambda x: integral(lambda _: 1, x) / mass
 
@@ -95,11 +95,23 @@ INDEPENDENT = {
         lambda x, y, i: student(x, 3) + binomial(y, 1, x),
         lambda y: [-np.inf, -40, 0, 40, np.inf],
     ),
+    "censored": (
+        lambda y: pm.Censored("y", pm.Normal.dist(pm.Normal("a", shape=4)), None, 1, observed=y),
+        [1.0, -2.0, 0.5, 1.0],
+        lambda x, y, i: normal(x) + (special.log_ndtr(x - 1) if y == 1 else normal(y - x)),
+        lambda y: [-12, 0, 12],
+    ),
+    "unbounded at both ends": (
+        lambda y: pm.Bernoulli("y", 0.25 + pm.Beta("a", 0.5, 0.5, shape=4) / 2, observed=y),
+        [1, 0, 0, 1],
+        lambda x, y, i: np.log((0.25 + (x if y else 1 - x) / 2) / np.pi / np.sqrt(x * (1 - x))),
+        lambda y: [0, 0.5, 1],
+    ),
     "wide prior": (
-        lambda y: pm.Binomial("y", 9, logit_p=pm.Normal("a", 0, 100, shape=4), observed=y),
+        lambda y: pm.Binomial("y", 9, logit_p=pm.Normal("a", 0, 1000, shape=4), observed=y),
         [0, 1, 5, 9],
-        lambda x, y, i: normal(x / 100) - np.log(100) + binomial(y, 9, x),
-        lambda y: [-900, -30, 0, 30, 900],
+        lambda x, y, i: normal(x / 1000) - np.log(1000) + binomial(y, 9, x),
+        lambda y: [-9000, -30, 0, 30, 9000],
     ),
     "narrow and far": (
         lambda y: pm.Poisson("y", pm.math.exp(pm.Normal("a", 0, 2, shape=4)), observed=y),

@@ -25,11 +25,13 @@ from closedform.graph.symbolic import NotConjugate
 _NUMBERS_PER_TERM = 12
 # The largest error that is accepted, and the least that is claimed.
 _TOLERANCE, _LEAST_ERROR = 1e-3, 1e-6
+# A marginal can do with an unsettled integral whose error, times its point's weight, is below this.
+_UNNOTICED = 1e-10
 # The check evaluates about this many terms at each outer point, with steps within these bounds.
 _CHECKED_TERMS, _CHECK_STEPS = 2e5, (1 / 200, 1 / 4)
 # By the number of scalars: the longest step for a marginal at an outer point of probability 1.
 # A lighter point's may be longer, by this power of its probability, up to the last number.
-_MARGINAL_STEP, _STEP_POWER, _LONGEST_STEP = (0.025, 0.13), -0.27, (0.5, 0.5)
+_MARGINAL_STEP, _STEP_POWER, _LONGEST_STEP = (0.04, 0.13), -0.27, (0.5, 0.5)
 
 
 class GroupBlock(Block):
@@ -150,7 +152,7 @@ class GroupBlock(Block):
         own = groups.width - 1
         longest = np.minimum(_MARGINAL_STEP[own] * weights**_STEP_POWER, _LONGEST_STEP[own])
         integrals = Integrals(self._problem, longest)
-        if not integrals.settled[weights > _LEAST_ERROR**2].all():
+        if np.any(~integrals.settled & ~(weights[:, None] * integrals.error < _UNNOTICED)):
             raise self._unsettled()
         for lattices in integrals.lattices:
             point, x = lattices.frames.point, lattices.frames.values(lattices.z)[0]

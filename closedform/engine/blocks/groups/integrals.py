@@ -28,6 +28,8 @@ _LEEWAY = 2
 _QUANTILES = (0.16, 0.84)
 # Other peaks are sought from these places, in the prior's sds from its middle.
 _OTHER_STARTS = (-4, -1.5, -0.3, 0.3, 1.5, 4)
+# By the number of scalars: a second attempt makes its central steps this many times shorter.
+_ZOOM = (200, 4)
 # Cuts that agree to this share differ by rounding alone.
 _SAME_CUT = 1e-10
 # Two peaks are equally high within this many nats, and are the same within this many scales.
@@ -141,28 +143,36 @@ class Integrals:
     def __init__(self, problem: Problem, longest: np.ndarray | None = None) -> None:
         self.problem, self._longest = problem, longest
         self.lattices: list[Lattices] = []
-        self._integrate(np.arange(problem.count), problem.cuts)
-        again = ~self.settled.all(axis=1)
+        self._integrate(*problem.centred(np.arange(problem.count), problem.cuts))
+        if not len(again := np.flatnonzero(~self.settled.all(axis=1))):
+            return
+        kept = [(x, ~np.isin(x.frames.point, again)) for x in self.lattices]
+        self.lattices = [x[rows] for x, rows in kept if rows.any()]
         places = np.concatenate([problem.cuts, problem.bumps], axis=1)
-        if again.any() and problem.bumps.size and places.shape[1] <= MOST_CUTS:
+        if problem.bumps.size and places.shape[1] <= MOST_CUTS:
             # No one centre serves two narrow peaks, but a cut at each makes it a wide one.
-            kept = [(x, ~again[x.frames.point]) for x in self.lattices]
-            self.lattices = [x[rows] for x, rows in kept if rows.any()]
-            self._integrate(np.flatnonzero(again), places[again], with_bumps=False)
+            frames, bumps = problem.centred(again, places[again])
+            bumps = bumps[:, :0]
+        else:
+            # A wide density that ends at a steep wall has its very top beside that wall.
+            frames, bumps = problem.centred(again, problem.cuts[again])
+            rough = frames.scale.copy()
+            climb(problem.density, frames, FINE)
+            frames.scale = np.fmin(frames.scale, rough) / _ZOOM[problem.groups.width - 1]
+        self._integrate(frames, bumps)
 
-    def _integrate(self, point: np.ndarray, cuts: np.ndarray, *, with_bumps: bool = True) -> None:
-        """Add the lattices of these points, and sum over the pieces."""
+    def _integrate(self, frames: Frames, bumps: np.ndarray) -> None:
+        """Add the lattices of these frames, and sum over the pieces."""
         problem, longest = self.problem, self._longest
-        frames, bumps = problem.centred(point, cuts)
         if longest is not None:
             # The points' nodes are staggered, so that their errors in a CDF cancel.
             shift = (longest[frames.point] * ((frames.point + 1) * _GOLDEN % 1 - 0.5))[
                 :, None, None
             ]
             frames = replace(frames, centre=frames.centre + shift * frames.scale)
-        first = Lattices.first(problem.density, frames, bumps if with_bumps else bumps[:, :0])
+        first = Lattices.first(problem.density, frames, bumps)
         self.lattices += first.refined(problem.density, longest)
-        shape = problem.count, cuts.shape[1] + 1, problem.groups.count
+        shape = problem.count, frames.piece.max() + 1, problem.groups.count
         self._pieces, errors = np.full(shape, -np.inf), np.zeros(shape)
         for lattices in self.lattices:
             where = lattices.frames.point, lattices.frames.piece

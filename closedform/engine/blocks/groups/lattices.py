@@ -24,10 +24,12 @@ FIRST_STEP, FIRST_REACH = (0.5, 1.0), (12, 5)
 AIM = (1e-4, 4e-3)
 # A lattice is widened while its outermost nodes hold more than this, and up to this t (z = 1e11).
 _EDGE, _FURTHEST = 1e-6, 75
-# For a variance the tails are followed until they hold only this.
-_DEEP_EDGE = 1e-18
+# For a marginal, the tails are followed until the outermost nodes hold this share of z's variance.
+_DEEP_EDGE = 1e-11
 # By the number of scalars: the most nodes for the sake of a large error, and on request.
 _MOST_NODES, _MOST_ASKED = (1_600, 7_000), (30_000, 70_000)
+# A lattice that follows its tails further needs this many times the nodes for the same step.
+_ROOM_FOR_TAILS = 4
 # Below this log, a group is too far from its data to matter, and rounding would pass for an error.
 _HOPELESS = -1e5
 # A bump is resolved if the nodes around it give its log density to within this.
@@ -216,10 +218,12 @@ class Lattices:
 
         def allowed(reach: int, needed: np.ndarray, asked: Any) -> np.ndarray:
             nodes = (2 * reach + 1) ** self.width
-            return needed & (nodes <= _MOST_NODES[own]) | asked & (nodes <= _MOST_ASKED[own])
+            most = _MOST_NODES[own] * (1 if longest is None else _ROOM_FOR_TAILS)
+            return needed & (nodes <= most) | asked & (nodes <= _MOST_ASKED[own])
 
         wider = 2 * self.reach - int(_LINEAR / self.step)
-        widen = allowed(wider, short > _EDGE, longest is not None and short > _DEEP_EDGE)
+        heavy = longest is not None and short * self.z.max() ** 2 > _DEEP_EDGE
+        widen = allowed(wider, short > _EDGE, heavy)
         widen &= wider * self.step <= _FURTHEST
         too_long = longest is not None and self.step > longest[self.frames.point]
         halve = allowed(2 * self.reach, coarse > AIM[own], too_long) & ~widen

@@ -85,7 +85,7 @@ class Groups:
         groups = sorted(map(sorted, linked.subsets()))
         self.width, self.count = max(map(len, groups)), len(groups)
         if self.width > MOST_SCALARS or self.count == 1:
-            largest = set(max(groups, key=len))
+            largest = {x for group in groups if len(group) == self.width for x in group}
             names = [name for name in sites if not largest.isdisjoint(elements.ids(name))]
             raise NotConjugate(names, "does not fall into small independent groups")
         self.members = np.array([x + [-1] * (self.width - len(x)) for x in groups]).T
@@ -154,7 +154,7 @@ class Groups:
         self, powers: Mapping[Site, float], points: NamedValues, point: np.ndarray, x: Places
     ) -> np.ndarray:
         """Give each group's log density at each node: the factors, raised to their powers."""
-        result = np.zeros((x[0].size // self.count, self.count))
+        result: np.ndarray = np.zeros((x[0].size // self.count, self.count))
         for some, values in self.batches(points, point, x):
             evaluate = self.description.evaluator(values)
             for site, power in powers.items():
