@@ -61,6 +61,8 @@ def _html(step: Step) -> str:
     # The library's own writer undoes all escaping, to keep the entities that it puts in the text.
     for element in formula.iter():
         element.text = element.text and html.unescape(element.text)
+        if element.text == "~":  # it writes "is distributed as" like a letter, with no space around
+            element.tag, element.text = "mo", "\N{TILDE OPERATOR}"
     return ElementTree.tostring(formula, encoding="unicode")
 
 
