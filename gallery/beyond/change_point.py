@@ -74,7 +74,7 @@ right.legend()
 
 steady = poisson_rate(counts, shape=shape, rate=rate)
 ranking = cf.rank({"one change": model, "steady": steady})
-display(ranking)
+display(ranking.drop(columns="method"))
 plt.show()
 
 # %%

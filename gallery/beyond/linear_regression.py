@@ -98,7 +98,7 @@ def regression_on(names: list[str]) -> pm.Model:
 
 choices = (["bmi"], ["bmi", "bp"], ["bmi", "bp", "age"])
 ranking = cf.rank({" + ".join(names): regression_on(names) for names in choices})
-display(ranking)
+display(ranking.drop(columns="method"))
 plt.show()
 
 # %%

@@ -20,6 +20,7 @@ A coin lands tails ten times out of ten. Is the chance of a head really zero?
 # sphinx_gallery_thumbnail_number = 2
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pymc as pm
 from IPython.display import display
 from scipy.special import gamma
@@ -40,14 +41,15 @@ def beta_binomial(heads: int, flips: int, a: float, b: float) -> pm.Model:
 print(f"Gamma(5) = {gamma(5):g} = 4!, and Gamma(1/2)^2 = {gamma(0.5) ** 2:.5f} = pi")
 grid = np.linspace(0.002, 0.998, 300)
 axis = panels()
-shapes = {}
+shapes, moments = {}, pd.DataFrame(columns=["mean", "variance", "mode"])
 for a, b, style in ((0.5, 0.5, ":"), (1, 1, "--"), (2, 2, "-"), (2, 8, "-."), (20, 10, "-")):
     belief = shapes[a, b] = cf.exact(beta_binomial(0, 0, a=a, b=b))["p"]
     mode = f"{belief.mode():.3f}" if min(a, b) > 1 else "not unique"
-    print(f"{belief!s:14} mean {belief.mean():.3f}, variance {belief.var():.4f}, mode {mode}")
+    moments.loc[str(belief)] = f"{belief.mean():.3f}", f"{belief.var():.4f}", mode
     axis.plot(grid, belief.pdf(grid), style, label=str(belief))
 axis.set(title="Shapes of the Beta", xlabel="p", ylabel="density", ylim=(0, 6))
 axis.legend(loc="upper center", ncols=3, fontsize="small", frameon=False)
+display(moments)
 
 # %%
 # Ten tails
@@ -58,6 +60,9 @@ axis.legend(loc="upper center", ncols=3, fontsize="small", frameon=False)
 model = beta_binomial(heads=0, flips=10, a=2, b=2)
 post = cf.exact(model)
 display(post.explain())
+
+# %%
+# Now sample the same model, and hold the draws against that answer.
 
 comparison = cf.compare(model, random_seed=1)
 display(comparison)

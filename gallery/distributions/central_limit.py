@@ -17,6 +17,7 @@ almost whatever the effects look like.
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pymc as pm
 from IPython.display import display
 from scipy import stats
@@ -63,8 +64,8 @@ def known_coin(heads: int | None = None, flips: int = 1, p: float = 0.5) -> pm.M
 
 p = 0.2
 counts = {n: cf.exact(known_coin(flips=n, p=p))["heads"] for n in (1, 5, 25, 100, 400, 1600)}
-for n, count in counts.items():
-    print(f"n = {n:4}: mean {count.mean():5.1f}, variance {count.var():6.2f}")
+moments = [(count.mean(), count.var()) for count in counts.values()]
+display(pd.DataFrame(moments, pd.Index(counts, name="n"), ["mean", "variance"], dtype=float))
 comparison = cf.compare(known_coin(flips=25, p=p), random_seed=1)
 display(comparison)
 
@@ -81,7 +82,8 @@ for shift in (0, 0.5):
         np.abs(x.cdf(x.states()) - stats.norm(x.mean(), x.std()).cdf(x.states() + shift)).max()
         for x in counts.values()
     ]
-    print(f"Worst error at k + {shift:<3}:", np.round(errors[shift], 4))
+worst = pd.DataFrame(errors, pd.Index(counts, name="n")).add_prefix("worst error at k + ")
+display(worst.round(4))
 
 left, right = panels(2)
 overlay(left, counts[25], pooled(comparison.draws, "heads"))

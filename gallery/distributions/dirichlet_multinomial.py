@@ -42,6 +42,9 @@ model = dirichlet_multinomial(POLL, alpha=1)
 post = cf.exact(model)
 display(post.explain())
 
+# %%
+# Now sample the same model, and hold the draws against that answer.
+
 comparison = cf.compare(model, random_seed=1)
 display(comparison)
 figure = comparison.plot()

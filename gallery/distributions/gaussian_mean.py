@@ -58,6 +58,9 @@ with pm.Model() as model:
 unknown = cf.exact(model)
 display(unknown.explain())
 
+# %%
+# Now sample the same model, and hold the draws against that answer.
+
 comparison = cf.compare(model, random_seed=1)
 display(comparison)
 figure = comparison.plot()

@@ -37,9 +37,8 @@ flowers, petals = iris.data, iris.data[:, 2:]
 
 # The prior: for each measurement, where a component is expected and how wide, in cm. These are
 # the values that the factory would take from the data, rounded.
-prior = pd.DataFrame(
-    {"centre": [5.84, 3.06, 3.76, 1.2], "sd": [0.56, 0.38, 0.27, 0.17]}, iris.feature_names
-)
+names = ["sepal length", "sepal width", "petal length", "petal width"]
+prior = pd.DataFrame({"centre": [5.84, 3.06, 3.76, 1.2], "sd": [0.56, 0.38, 0.27, 0.17]}, names)
 concentration, kappa = 4, 0.008
 
 
@@ -64,7 +63,7 @@ def gaussian_mixture(features: list[str], components: int) -> pm.Model:
     return model
 
 
-model = gaussian_mixture(iris.feature_names, components=3)
+model = gaussian_mixture(names, components=3)
 draws = cf.sample(model, random_seed=1)
 comparison = cf.compare(model, draws)
 summary = comparison.table.filter(regex="^(weights|means)", axis="index")
@@ -106,7 +105,7 @@ for axis, (name, (weight, mean, covariance, share)) in zip(axes, fits.items(), s
 # The petal lengths of all 150 flowers, in two components, leave five unknowns. Those can be
 # integrated numerically, so now the sampler can be held against the posterior itself.
 
-lengths = {k: gaussian_mixture(["petal length (cm)"], components=k) for k in (1, 2, 3)}
+lengths = {k: gaussian_mixture(["petal length"], components=k) for k in (1, 2, 3)}
 two = cf.exact(lengths[2])
 check = cf.compare(lengths[2], exact=two, random_seed=1)
 display(check)
@@ -119,7 +118,8 @@ display(check)
 # estimate it from draws, by bridge sampling.
 
 three, error = mixture_evidence(lengths[3], random_seed=1)
-print(f"Log evidence of the petal lengths, K = 1: {cf.exact(lengths[1]).log_evidence:.2f}")
+print("The log evidence of the petal lengths:")
+print(f"K = 1: {cf.exact(lengths[1]).log_evidence:.2f}")
 print(f"K = 2: {two.log_evidence:.2f}")
 print(f"K = 3: {three:.2f} ± {error:.2f}")
 

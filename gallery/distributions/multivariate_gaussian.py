@@ -47,8 +47,7 @@ xy, xz, yz = 0.6, 0.8, 0.75
 joint = multivariate_gaussian(xy, xz, yz)
 covariance = cf.exact(joint)["xyz"].cov()
 variances, directions = np.linalg.eigh(covariance[:2, :2])
-print("The covariance:")
-display(pd.DataFrame(covariance, index=list("xyz"), columns=list("xyz")).round(3))
+display(pd.DataFrame(covariance, list("xyz"), pd.Index(list("xyz"), name="covariance")).round(3))
 print("Variances along the principal axes of x and y:", variances.round(3))
 
 # %%

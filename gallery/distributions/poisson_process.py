@@ -17,6 +17,7 @@ tells us more about the rate?
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pymc as pm
 from IPython.display import display
 from numpy.typing import ArrayLike
@@ -32,10 +33,11 @@ from models.waiting_times import HOURS
 rate = 3
 values = np.arange(11)
 binomials = {n: cf.exact(known_coin(flips=n, p=rate / n))["heads"] for n in (5, 20, 1000)}
+table = pd.DataFrame(columns=["mean", "variance", "largest gap from the Poisson"])
 for slots, count in binomials.items():
     gap = np.abs(count.pmf(values) - stats.poisson(rate).pmf(values)).max()
-    print(f"{slots:4} slots: mean {count.mean():.1f}, variance {count.var():.3f}", end=", ")
-    print(f"at most {gap:.4f} from the Poisson")
+    table.loc[f"{slots} slots"] = count.mean(), count.var(), gap
+display(table.astype(float).round(4))
 
 # %%
 # Exponential waits

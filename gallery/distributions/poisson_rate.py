@@ -44,6 +44,9 @@ display(post.explain())
 estimates = cf.estimates(model)
 display(estimates)
 
+# %%
+# Now sample the same model, and hold the draws against that answer.
+
 comparison = cf.compare(model, random_seed=1)
 display(comparison)
 figure = comparison.plot()

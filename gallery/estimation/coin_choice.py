@@ -56,6 +56,9 @@ model = coin_choice([1, 0], prior)
 post = cf.exact(model)
 display(post.explain())
 
+# %%
+# Now sample the same model, and hold the draws against that answer.
+
 comparison = cf.compare(model, random_seed=1)
 display(comparison)
 figure = comparison.plot(["coin"])

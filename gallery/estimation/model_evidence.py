@@ -48,7 +48,7 @@ heads, flips = 60, 100
 models = rivals(heads, flips)
 log_evidence = {name: cf.evidence(model).log for name, model in models.items()}
 ranking = cf.rank(models)
-display(ranking)
+display(ranking.drop(columns="method"))
 
 # %%
 # By sampling

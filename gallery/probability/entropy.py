@@ -19,7 +19,9 @@ import zlib
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pymc as pm
+from IPython.display import display
 
 import closedform as cf
 from closedform.figures import panels, pooled
@@ -55,8 +57,8 @@ rates = {
     "zlib": [len(zlib.compress(record, 9)) / len(record) for record in records],
     "bzip2": [len(bz2.compress(record, 9)) / len(record) for record in records],
 }
-for p, least, first, second in zip(biases, floor, *rates.values(), strict=True):
-    print(f"p = {p:4}: entropy {least:.3f}, zlib {first:.3f}, bzip2 {second:.3f} bits a flip")
+bits = pd.DataFrame({"entropy": floor, **rates}, pd.Index(biases, name="P(heads)"))
+display(bits.rename_axis(columns="bits a flip").round(3))
 
 # %%
 # What data tell about a parameter
@@ -79,8 +81,8 @@ def beta_binomial(heads: int, flips: int, a: float, b: float) -> pm.Model:
 
 lengths = 10 * 4 ** np.arange(6)
 gains = [cf.information_gain(beta_binomial(n // 10, n, a=1, b=1)) for n in lengths]
-for length, gain in zip(lengths, gains, strict=True):
-    print(f"{length // 10:5} heads in {length:6}: {gain:.2f} bits about the bias")
+learnt = pd.DataFrame({"heads": lengths // 10, "bits gained": gains}, lengths)
+display(learnt.rename_axis("flips").round(2))
 
 left, right = panels(2)
 grid = np.linspace(0.002, 0.5, 40)
