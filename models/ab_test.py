@@ -86,10 +86,10 @@ def ab_test(
     control = names[0] if control is None else checks.labels("control", control)[0]
     checks.require("control", control, control in names, f"must be one of {', '.join(names)}")
     names.sort(key=lambda name: name != control)
-    successes, trials = table.loc[names].to_numpy().T
+    heads, sizes = table.loc[names].to_numpy().T
     a, b = checks.positive("a", a), checks.positive("b", b)
 
-    model = build_model(successes, trials.astype(int), names, a, b)
+    model = build_model(heads, sizes.astype(int), names, a, b)
     if len(names) > 2:
         rate = model["rate"]
         pm.Deterministic("best", rate >= rate.max(), model=model, dims="group")

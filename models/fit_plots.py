@@ -143,13 +143,13 @@ def plot_clusters(model: pm.Model, points: np.ndarray, names: list[str], draws: 
         *(np.median(x, 0) for x in (means, covariances)),
     )
     shares = responsibilities(model, draws) if len(weights) > 1 else np.ones((len(points), 1))
-    rows = _thinned(np.lexsort([-shares.max(axis=1), shares.argmax(axis=1)]))
+    rows = _thinned(np.lexsort([shares @ np.arange(len(weights)), shares.argmax(axis=1)]))
     colours = [COLOURS[k % len(COLOURS)] for k in range(len(weights))]
 
     figure, (left, right) = canvas.panels(2)
     if len(names) == 1:
         edges = left.hist(points[:, 0], 30, density=True, color="lightgrey")[1]
-        grid = np.linspace(edges[0], edges[-1], 300)
+        grid = edges[0] + np.ptp(edges) * np.linspace(-0.1, 1.1, 300)
     for k, colour in enumerate(colours):
         own = points[rows[shares[rows].argmax(axis=1) == k]]
         if len(names) == 1:

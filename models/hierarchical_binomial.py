@@ -100,7 +100,7 @@ def hierarchical_binomial(
     table = tally(successes, trials, groups, weights, success)
     named_by = "successes" if groups is None else "groups"
     checks.sized(named_by, len(table), "groups", least=2, most=MAX_GROUPS)
-    successes, trials = table.to_numpy().T
+    heads, sizes = table.to_numpy().T
     a, b = checks.positive("a", a), checks.positive("b", b)
     spread_scale = checks.positive("spread_scale", spread_scale)
-    return build_model(successes, trials.astype(int), list(table.index), a, b, spread_scale)
+    return build_model(heads, sizes.astype(int), list(table.index), a, b, spread_scale)

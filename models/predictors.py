@@ -39,7 +39,7 @@ class Design:
         named = {} if factors is None else _columns("factors", factors)
         given = {} if x is None and named else _columns("x", x)
         self.levels: dict[str, list[str] | None] = {}
-        table = {}
+        table: dict[str, np.ndarray] = {}
         for name, column in (given | named).items():
             argument, columns = ("factors", named) if name in named else ("x", given)
             if table:

@@ -62,11 +62,11 @@ print(f"At the same age, smokers die at {middle:.2f} times the rate ({low:.2f} t
 
 decades = (doctors["age"] - 60) / 10
 richer = doctors.assign(bend=decades**2, interaction=decades * doctors["smoker"])
-curved = cf.exact(poisson_regression(richer))
-log_factor = curved.log_evidence - post.log_evidence
+curves = poisson_regression(richer)
+log_factor = cf.evidence(curves).log - cf.evidence(model).log
 print(f"The curves have e^{log_factor:.0f} times the evidence of the lines")
 
-fits = {"Lines": (doctors, post), "Curves": (richer, curved)}
+fits = {"Lines": (doctors, post), "Curves": (richer, cf.exact(curves))}
 for axis, (title, (table, fit)) in zip(panels(2, sharey=True), fits.items(), strict=True):
     draws = fit.draw(2000, random_seed=1)
     rates = np.exp(

@@ -53,7 +53,8 @@ def choose(models: dict[int, Any], seed: int) -> Ranking:
         shown, reason = shown.round({"probability": 4}), "the most probable"
     else:
         heading = f"Ranked by leave-one-out cross-validation (no evidence: {no_evidence}):"
-        shown = table[["elpd", "error", "elpd_diff", "dse"]].round(1)
+        shown = table[["elpd", "error", "elpd_diff", "dse"]]
+        shown = shown.round({"elpd": 1, "error": 2, "elpd_diff": 1, "dse": 1})
         noise = (STANDARD_ERRORS * table["dse"]).clip(lower=SMALL_DIFFERENCE)
         best = int(table.index[-table["elpd_diff"] <= noise].min())
         reason = "the fewest whose elpd is not clearly below the best"
