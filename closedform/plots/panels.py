@@ -1,9 +1,11 @@
 """One panel: a density, the probabilities of states, or the intervals of a vector."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from closedform.errors import NoClosedForm
 from closedform.plots import canvas
 from closedform.plots.canvas import CLAIM, DRAWS, INTERVAL, LIKELIHOOD, POSTERIOR, PRIOR
 from closedform.plots.subjects import Subject
@@ -155,8 +157,11 @@ def _states(axes: "Axes", subject: Subject) -> None:
     known = [each for each in (subject.exact, claim) if each is not None]
     seen = np.array([]) if subject.draws is None else subject.draws.ravel().astype(float).round(10)
     states = np.unique(np.concatenate([seen, *(each.states() for each in known)]).round(10))
-    if subject.prior is not None and len(subject.prior.states()) <= MOST_BARS:
-        states = np.union1d(states, np.round(subject.prior.states(), 10))
+    try:
+        if subject.prior is not None and len(subject.prior.states()) <= MOST_BARS:
+            states = np.union1d(states, np.round(subject.prior.states(), 10))
+    except NoClosedForm:  # a prior over too many states to list would not show beside the rest
+        subject = replace(subject, prior=None)
 
     def masses(distribution: Any) -> np.ndarray:
         own = np.asarray(distribution.states(), dtype=float)

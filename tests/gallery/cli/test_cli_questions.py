@@ -81,6 +81,13 @@ def test_a_regressions_report_shows_the_fit(command):
     assert 'alt="The data beside the fitted model"' in page and "between eti50_lb" in page
 
 
+@pytest.mark.parametrize("rows", ["a", "a,b"])
+def test_a_predicted_count_with_a_vast_prior_is_drawn(command, rows):
+    line = "fit poisson-regression --x a,a,b,b --y 3,4,7,9 --method exact"
+    command(f"{line} --predict {rows} --report a.html")
+    assert "Not available" not in Path("a.html").read_text()
+
+
 def test_mixtures_are_ranked(command):
     points = np.random.default_rng(0).normal([0] * 30 + [8] * 30)
     Path("a.csv").write_text("x\n" + "\n".join(map(str, points)))
