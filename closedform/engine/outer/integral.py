@@ -85,6 +85,8 @@ class Integral:
 
     def refine(self, errors: np.ndarray) -> None:
         """Halve the steps that cause the most of these errors."""
+        if not _worst(errors).any():
+            raise NoClosedForm(f"the integral over {self.integrand.names} does not settle")
         for lattice, axes in zip(self.lattices, _worst(errors), strict=True):
             if axes.any():
                 lattice.refine(axes)
@@ -177,7 +179,9 @@ class Integral:
                 f"the density of {self.integrand.names} has a ridge or a gap that is too narrow "
                 "to integrate over"
             )
-        return np.bincount(steps.argmax(axis=1), effect * (shortfall > 1), lattice.size)
+        # An effect can overflow where the peak, by which it is measured, lies on a jump.
+        unseen = np.where(shortfall > 1, np.minimum(effect, 1), 0)
+        return np.bincount(steps.argmax(axis=1), unseen, lattice.size)
 
 
 def _worst(errors: np.ndarray) -> np.ndarray:

@@ -298,3 +298,12 @@ def test_an_edge_beside_discrete_and_conjugate_unknowns():
         pm.Uniform("y", 0, x, observed=[0.4, 1.5])
         pm.Poisson("w", pm.Gamma("rate", 2, 1) * pt.as_tensor([1.0, 2.0])[z] * abs(x), observed=3)
         assert cf.exact()["x"].support() == approx((1.5, np.inf))
+
+
+def test_a_step_of_fifty_nats_under_a_flat_prior():
+    with pm.Model():
+        a = pm.Uniform("a", 0, 1)
+        weights = np.array([10, 5, 5, 2, 0.5, 5, 0.8, 1])
+        y = np.array([-2.6, -1.94, 1.44, 0.45, -2.38, -0.22, 1.0, 3.4])
+        pm.Normal("y", -0.5, tau=pm.math.switch(a < 0.613, 2, 0.8) * weights, observed=y)
+        assert cf.exact()["a"].mean() == pytest.approx((0.613 + 1) / 2, abs=1e-5)
