@@ -20,7 +20,7 @@ from tests.closedform.generated import shapes
 
 @pytest.mark.parametrize(
     ("shape", "size"),
-    [*product(shapes.SHAPES, [4]), (shapes.funnel, 8), (shapes.peaks, 8), (shapes.peaks, 20)],
+    [*product(shapes.SHAPES, [4]), (shapes.funnel, 14), (shapes.peaks, 8), (shapes.peaks, 20)],
 )
 def test_the_stated_error_is_honest(shape, size):
     true, stated = shapes.errors(shape, size, seed=size - 4)

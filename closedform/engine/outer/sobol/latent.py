@@ -18,7 +18,7 @@ from closedform.engine.outer.ascent import LocalMaximum, ascend, heights
 from closedform.engine.outer.sobol.coordinates import Coordinates
 from closedform.engine.outer.sobol.flow import Flow, triangular
 from closedform.errors import NoClosedForm
-from closedform.graph.algebra import diagonal, log_determinant, solve_lower
+from closedform.graph.algebra import diagonal, log_determinant
 
 # A grid is affordable for up to so many scales, and is of use for at least so many other unknowns.
 _MOST_SCALES, _FEWEST_OTHERS = 3, 3
@@ -144,7 +144,8 @@ class LatentCoordinates(Coordinates):
     @override
     def from_plain(self, u: np.ndarray) -> np.ndarray:
         (mean, root), own = self._given_scales(u), u.copy()
-        own[:, ~self.scales] = solve_lower(root, (u[:, ~self.scales] - mean)[..., None])[..., 0]
+        away = u[:, ~self.scales] - mean
+        own[:, ~self.scales] = np.linalg.solve(root, away[..., None])[..., 0]
         return own
 
     @override
