@@ -80,7 +80,7 @@ def beta_binomial(heads: int, flips: int, a: float, b: float) -> pm.Model:
 
 
 lengths = 10 * 4 ** np.arange(6)
-gains = [cf.information_gain(beta_binomial(n // 10, n, a=1, b=1)) for n in lengths]
+gains = [cf.information_gain(beta_binomial(n // 10, n, a=1, b=1)) for n in lengths.tolist()]
 learnt = pd.DataFrame({"heads": lengths // 10, "bits gained": gains}, lengths)
 display(learnt.rename_axis("flips").round(2))
 
