@@ -8,6 +8,7 @@ import numpy as np
 from scipy import interpolate, special, stats
 
 from closedform.engine.marginals.base import Marginal
+from closedform.engine.marginals.interpolated import ScoreCurve
 from closedform.engine.marginals.ranges import Range
 from closedform.engine.marginals.table import by_element
 from closedform.errors import NoMode
@@ -16,8 +17,6 @@ from closedform.errors import NoMode
 _GRID = 200
 # The quantiles reach this many Normal sds each way, which leaves 3e-5 to a Normal's tail.
 _REACH = 4.0
-# A quantile is found in a table this many times finer than the grid.
-_FINER = 16
 # If more than this share of the points repeat a value, that is no accident of rounding.
 _ATOM = 1e-3
 
@@ -51,7 +50,7 @@ class Smoothed(Marginal):
         self.values, self.weights, self.groups = values, weights / weights.sum(), groups
         self.shape, self.ranges, self.error = shape, ranges, error
         self.exists = np.ones((2, 1), dtype=bool)
-        self._curves: dict[int, _NormalScores] = {}
+        self._curves: dict[int, ScoreCurve] = {}
 
     @cached_property
     def _sums(self) -> tuple[np.ndarray, np.ndarray]:
@@ -79,10 +78,10 @@ class Smoothed(Marginal):
         repeats = np.diff(np.sort(self.values[:, self._sums[1] > 0], axis=0), axis=0) == 0
         return bool(np.any(repeats.mean(axis=0) > _ATOM))
 
-    def _curve(self, element: int) -> "_NormalScores":
+    def _curve(self, element: int) -> ScoreCurve:
         if element not in self._curves:
-            self._curves[element] = _NormalScores(
-                self.values[:, element], self.weights, self.groups, *self.ranges[element]
+            self._curves[element] = _fitted_curve(
+                self.values[:, element], self.weights, self.groups, Range(*self.ranges[element])
             )
         return self._curves[element]
 
@@ -121,55 +120,30 @@ class Smoothed(Marginal):
         return taken
 
 
-class _NormalScores:
-    """One element's CDF, written as the Normal score that each value has.
+def _fitted_curve(
+    values: np.ndarray, weights: np.ndarray, groups: np.ndarray, ends: Range
+) -> ScoreCurve:
+    """Fit one element's CDF, written as the Normal score that each value has.
 
     The score is a smoothing spline (Dierckx, 1982) in the value, or in its log or logit where the
     range has ends. For a Normal or a LogNormal that is a straight line. It gets only as many knots
     as the noise between the groups of points calls for.
     """
-
-    def __init__(
-        self, values: np.ndarray, weights: np.ndarray, groups: np.ndarray, low: float, high: float
-    ) -> None:
-        self.range = Range(low, high)
-        u = self.range.coordinate(values)
-        order = np.argsort(u)
-        u, weights, groups = u[order], weights[order], groups[order]
-        levels = special.ndtr(np.linspace(-_REACH, _REACH, _GRID))
-        grid = np.interp(levels, weights.cumsum() - weights / 2, u)
-        grid = grid[np.isfinite(grid)]
-        grid = np.union1d(grid, np.linspace(grid[0], grid[-1], _GRID)[1:-1])
-        count, cells = groups.max() + 1, len(grid) + 1
-        masses = np.bincount(groups * cells + np.searchsorted(grid, u), weights, count * cells)
-        below = masses.reshape(count, cells).cumsum(axis=1)
-        cdf = below.sum(axis=0)[:-1]
-        noise = np.sqrt(count) * (below[:, :-1] - cdf * below[:, -1:]).std(axis=0, ddof=1)
-        usable = (noise > 0) & (cdf > 0) & (cdf < 1)
-        grid, scores = grid[usable], special.ndtri(cdf[usable])
-        closeness = stats.norm.pdf(scores) / noise[usable]
-        spline = interpolate.splrep(grid, scores, closeness, s=len(grid), full_output=True)[0]
-        scores = np.maximum.accumulate(interpolate.splev(grid, spline))
-        self.curve = interpolate.PchipInterpolator(grid, scores)
-        # Beyond the grid the score goes on as it did over its last sd.
-        inner = np.interp([scores[0] + 1, scores[-1] - 1], scores, grid)
-        self.tail_slopes = 1 / np.abs(inner - grid[[0, -1]])
-
-    def at(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Give the score and the density at each value."""
-        u = self.range.coordinate(x)
-        within = np.clip(u, *self.curve.x[[0, -1]])
-        slope = np.where(u == within, self.curve(within, 1), self.tail_slopes[1 * (u > within)])
-        score = self.curve(within) + slope * (u - within)
-        density = slope * np.exp(stats.norm.logpdf(score) - self.range.log_slope(u))
-        return score, np.where(np.isfinite(u), density, 0)
-
-    def value(self, score: np.ndarray) -> np.ndarray:
-        """Give the value that has each score."""
-        knots = self.curve.x
-        u = np.interp(np.arange(_FINER * len(knots)) / _FINER, np.arange(len(knots)), knots)
-        scores = self.curve(u)
-        beyond = score - np.clip(score, scores[0], scores[-1])
-        return self.range.value(
-            np.interp(score, scores, u) + beyond / self.tail_slopes[1 * (beyond > 0)]
-        )
+    u = ends.coordinate(values)
+    order = np.argsort(u)
+    u, weights, groups = u[order], weights[order], groups[order]
+    levels = special.ndtr(np.linspace(-_REACH, _REACH, _GRID))
+    grid = np.interp(levels, weights.cumsum() - weights / 2, u)
+    grid = grid[np.isfinite(grid)]
+    grid = np.union1d(grid, np.linspace(grid[0], grid[-1], _GRID)[1:-1])
+    count, cells = groups.max() + 1, len(grid) + 1
+    masses = np.bincount(groups * cells + np.searchsorted(grid, u), weights, count * cells)
+    below = masses.reshape(count, cells).cumsum(axis=1)
+    cdf = below.sum(axis=0)[:-1]
+    noise = np.sqrt(count) * (below[:, :-1] - cdf * below[:, -1:]).std(axis=0, ddof=1)
+    usable = (noise > 0) & (cdf > 0) & (cdf < 1)
+    grid, scores = grid[usable], special.ndtri(cdf[usable])
+    closeness = stats.norm.pdf(scores) / noise[usable]
+    spline = interpolate.splrep(grid, scores, closeness, s=len(grid), full_output=True)[0]
+    scores = np.maximum.accumulate(interpolate.splev(grid, spline))
+    return ScoreCurve(ends, grid, scores)

@@ -13,7 +13,7 @@ from closedform.engine.outer.sobol.coordinates import Coordinates
 from closedform.engine.outer.sobol.flow import Flow
 from closedform.engine.outer.sobol.latent import LatentCoordinates, scale_axes
 from closedform.engine.outer.sobol.proposal import Proposal, Sequence, log_densities
-from closedform.errors import or_else
+from closedform.errors import NoClosedForm, or_else
 
 # A round has at least so many points for each flow, and so many for each of its coefficients.
 _FEWEST_POINTS, _POINTS_PER_PARAMETER = 1024, 2
@@ -37,6 +37,8 @@ _PATCH_WIDTH, _PATCH_ROUNDS = 0.7, 4
 _POOR_START = 0.5
 # Fitting takes about as long as this many numbers for each coefficient at each point.
 _FITTING_COST = 8
+# The first fit ends after so many numbers, and needs room for three rounds.
+_MOST_NUMBERS = 2e9
 
 
 def first_proposal(
@@ -45,7 +47,13 @@ def first_proposal(
     """Start from Laplace's approximation at each peak. If that is poor, try it given the scales."""
     flows = [Flow(peak.location, peak.scale, coordinates.order) for peak in peaks]
     shares = special.softmax([peak.log_mass for peak in peaks])
-    plain = _improved(Proposal(coordinates, flows, shares), coordinates, rng)
+    laplace = Proposal(coordinates, flows, shares)
+    if len(peaks) > 1 and _round_cost(laplace) > _MOST_NUMBERS / 3:
+        raise NoClosedForm(
+            f"the density of {coordinates.names} has {len(peaks)} peaks, and integrating over them "
+            "all would take too long"
+        )
+    plain = _improved(laplace, coordinates, rng)
     is_poor = len(peaks) == 1 and plain.divergence > _POOR_START
     if is_poor and (scales := scale_axes(coordinates, peaks[0])) is not None:
         with or_else():
@@ -62,6 +70,8 @@ def _settled(proposal: Proposal, rng: np.random.Generator) -> Proposal:
     for _ in range(_MAX_ROUNDS):
         # Far from the target the divergence is measured badly, so there is one more chance.
         if best.divergence < _CLOSE_ENOUGH or idle > _PATIENCE + (best.divergence > 1):
+            break
+        if proposal.coordinates.work.spent > _MOST_NUMBERS:
             break
         proposal = _improved(proposal, proposal.coordinates, rng)
         idle = 0 if proposal.divergence < _PROGRESS * best.divergence else idle + 1
