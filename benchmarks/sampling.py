@@ -51,12 +51,15 @@ class Row:
 
 @dataclass(frozen=True)
 class Timing:
+    """One run's wall time and smallest bulk ESS; `stopped` if it overran its limit."""
+
     seconds: float
     ess: float
     stopped: bool = False
 
     @property
     def speed(self) -> float:
+        """The effective draws a second."""
         return self.ess / self.seconds
 
     def __str__(self) -> str:
@@ -80,6 +83,7 @@ ROWS = [
 
 
 def draw(route: str, model: pm.Model, seed: int, **options: Any) -> Any:
+    """Sample a model by our sampler or by one of PyMC's."""
     options = {"draws": DRAWS, "chains": CHAINS, "progressbar": False} | options
     if route == "closedform":
         return cf.sample(model, random_seed=seed, **options)
@@ -158,6 +162,7 @@ def launch(row: Row, route: str, *, warm_up: bool = False) -> Callable[[], Timin
 
 
 def timings(row: Row) -> Iterator[Timing]:
+    """Time each route in turn, after warming the disk cache if the row allows that."""
     if not row.empty_cache and not row.again:
         for wait in [launch(row, route, warm_up=True) for route in ROUTES]:
             wait()
@@ -171,6 +176,7 @@ def timings(row: Row) -> Iterator[Timing]:
 
 
 def line(row: Row) -> list[str]:
+    """Measure one row of the table."""
     ours, *rivals = timings(row)
     best = max(rivals, key=lambda each: each.speed)
     ratio = ours.speed / best.speed
@@ -180,6 +186,7 @@ def line(row: Row) -> list[str]:
 
 
 def main() -> None:
+    """Print the table."""
     multiprocessing.set_forkserver_preload(LIBRARIES)
     rows = [row for row in ROWS if all(word in row.name for word in sys.argv[1:])]
     if not rows:

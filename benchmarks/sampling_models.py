@@ -28,25 +28,30 @@ GALLERY = (
 
 
 def example(name: str, seed: int) -> pm.Model:
+    """A lesson's own model, which is the same for every seed."""
     return getattr(import_module(f"models.{name}"), name)()
 
 
 def other_coin(seed: int) -> pm.Model:
+    """A coin, with numbers that follow the seed."""
     return beta_binomial(seed % 10, 10 + seed, a=2 + seed / 7, b=3 + seed / 3)
 
 
 def other_counts(seed: int) -> pm.Model:
+    """A Poisson rate, with data and a prior that follow the seed."""
     counts = np.random.default_rng(seed).poisson(3, 50 + seed)
     return poisson_rate(counts, shape=2 + seed / 7, rate=1 + seed / 3)
 
 
 def other_line(seed: int) -> pm.Model:
+    """A regression on two predictors, with data that follow the seed."""
     generator = np.random.default_rng(seed)
     x = generator.normal(size=(100 + seed, 2))
     return linear_regression(x, generator.normal(x.sum(axis=1)))
 
 
 def million(family: str, seed: int) -> pm.Model:
+    """A million observations from one family."""
     generator = np.random.default_rng(seed)
     with pm.Model() as model:
         if family == "Bernoulli":
@@ -66,10 +71,12 @@ def _clusters(seed: int) -> np.ndarray:
 
 
 def wishart_mixture(seed: int) -> pm.Model:
+    """Two clusters, as the gallery's factory models them."""
     return gaussian_mixture(_clusters(seed), components=2)
 
 
 def lkj_mixture(seed: int) -> pm.Model:
+    """The same clusters, as PyMC's users usually model them."""
     with pm.Model() as model:
         means = pm.Normal("means", 0, 10, shape=(2, 2))
         components = []

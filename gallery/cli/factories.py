@@ -124,15 +124,6 @@ class Factory:
         module = importlib.import_module(f"models.{self.definition.name}")
         return getattr(module, self.definition.name)
 
-    def model_source(self, function: str | None = None) -> str:
-        """Return the ``with pm.Model()`` block of one of the file's functions, as source text.
-
-        By default it is the function that the file's ``example`` calls.
-        """
-        node = self._function(function) if function else self._example_functions()[1]
-        block = next(statement for statement in node.body if isinstance(statement, ast.With))
-        return self._lines(block.lineno, block.end_lineno)
-
     def example(self) -> Example:
         """Return the file's ``example`` and the model that it calls, with all that they need.
 

@@ -49,15 +49,6 @@ def test_new_never_overwrites(command):
     assert "must end in .py or .ipynb" in command("new beta-binomial hw1.txt").err
 
 
-def test_a_model_is_available_as_source_text():
-    assert factories.find("beta-binomial").model_source() == (
-        "with pm.Model() as model:\n"
-        '    p = pm.Beta("p", a, b)\n'
-        '    pm.Binomial("heads", flips, p, observed=heads)'
-    )
-    assert 'pm.Flat("mu")' in factories.find("gaussian-mean").model_source("reference_model")
-
-
 @pytest.mark.parametrize(
     ("file", "name", "mean"),
     [
