@@ -79,7 +79,7 @@ SAME = {
     "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "big-endian UTF-16": ("\ufeff" + CLEAN).encode("utf-16-be"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "title": "Faults,,\n,,\n" + CLEAN,
     "title with the names in it": "faults and hours by site\n" + CLEAN,
     "export details": "Exported,2024,v2\n" + CLEAN,
@@ -442,7 +442,7 @@ def test_standard_input(command, monkeypatch):
         ("site,hours,faults\n", RATE, "no rows of data"),
         ("", RATE, "is empty"),
         (b"PK is no workbook", RATE, "cannot be read as an .xlsx workbook"),
-        (gzip.compress(CLEAN.encode())[:-12], RATE, "cannot be unpacked"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], RATE, "cannot be unpacked"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_place(fit, content, line, message):
