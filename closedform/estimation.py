@@ -123,6 +123,7 @@ def estimates(
     *,
     draws: "DataTree | None" = None,
     random_seed: int | None = None,
+    posterior: Posterior | None = None,
 ) -> Estimates:
     """Give the ML, MAP and Bayes estimates of every unknown and Deterministic.
 
@@ -137,6 +138,8 @@ def estimates(
         Used for the posterior mean where there is no exact one. By default `cf.sample` is run.
     random_seed : int, optional
         For that run.
+    posterior : Posterior, optional
+        The model's exact posterior, if it is at hand, so that it is not worked out again.
 
     Raises
     ------
@@ -145,9 +148,10 @@ def estimates(
     """
     model = pm.modelcontext(model)
     names = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
-    result, posterior = Estimates(), None
-    with or_else():
-        posterior = exact(model)
+    result = Estimates()
+    if posterior is None:
+        with or_else():
+            posterior = exact(model)
     if posterior is not None:
         shapes = _exact_means(result, names, posterior)
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -140,7 +141,34 @@ def gaussian_mixture(
     model.no_evidence = no_evidence
     model.auxiliary = ["precisions"]  # reports show the covariances instead
     model.plot_fit = partial(plot_clusters, model, points, features)
+    if components > 1:
+        model.describe_draws = partial(_clusters_in_order, features)
     return model
+
+
+def _clusters_in_order(features: list[str], draws: Any) -> list[str]:
+    """Describe each cluster, with every draw's components in the order of their first feature."""
+    posterior = draws["posterior"]
+    weights, means = (np.concatenate(posterior[name].values) for name in ("weights", "means"))
+    order = np.argsort(means[:, :, 0], axis=1)
+    weights = np.take_along_axis(weights, order, axis=1)
+    means = np.take_along_axis(means, order[:, :, None], axis=1)
+    lines = [
+        "Which cluster is called component 0 is arbitrary, so the exact posterior gives every "
+        f"component the same marginal. In order of {features[0]}, from {len(order):,} draws "
+        "(mean +/- sd):"
+    ]
+    for k in range(order.shape[1]):
+        columns = zip(["share", *features], [weights[:, k], *means[:, k].T], strict=True)
+        cells = (f"{name} {_mean_and_sd(x)}" for name, x in columns)
+        lines.append(f"Cluster {k + 1}: {', '.join(cells)}.")
+    return lines
+
+
+def _mean_and_sd(draws: np.ndarray) -> str:
+    """Write both to the second digit of the sd."""
+    decimals = max(1 - int(np.floor(np.log10(draws.std()))), 0)
+    return f"{draws.mean():.{decimals}f} +/- {draws.std():.{decimals}f}"
 
 
 def _cluster_sd(points: np.ndarray, components: int) -> np.ndarray:

@@ -21,7 +21,7 @@ def save_small(picture: Image.Image, name: str) -> None:
 
 def montage() -> Image.Image:
     """Lay out one figure from each lesson."""
-    figure, axes = plt.subplots(6, 4, figsize=(12, 10.5), dpi=110, layout="constrained")
+    figure, axes = plt.subplots(6, 5, figsize=(15, 10.5), dpi=110, layout="constrained")
     for axis in axes.flat:
         axis.set_axis_off()
     for axis, lesson in zip(axes.flat, lessons(), strict=False):

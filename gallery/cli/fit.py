@@ -55,6 +55,8 @@ def fit_command(options: argparse.Namespace) -> int:
             result.predictive_warning = _with_row(result.predictive_warning, analysis, arguments)
         if hasattr(model, "conclusions"):
             result.conclusions = _conclusions(model)
+        if hasattr(model, "describe_draws") and not analysis.sampled:
+            result.conclusions = model.describe_draws(analysis.draws)
         output.show(result, options)
         calendars = [column.as_date for column in file.columns.values()] if file else []
         if hasattr(model, "time_variable") and (as_date := next(filter(None, calendars), None)):

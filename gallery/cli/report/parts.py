@@ -25,7 +25,8 @@ def page_parts(analysis: Analysis, names: list[str]) -> dict[str, Any]:
         return posterior.explain().to_html()
 
     def estimates() -> str:
-        found = cf.estimates(model, draws=analysis.draws if analysis.sampled else None)
+        draws = analysis.draws if analysis.sampled else None
+        found = cf.estimates(model, draws=draws, posterior=posterior)
         labels = {name: rows for name, rows in found.labels.items() if name in names}
         return replace(found, labels=labels)._repr_html_()
 

@@ -105,3 +105,11 @@ def test_a_new_factory_needs_no_code_in_the_command(command, monkeypatch, tmp_pa
     monkeypatch.setattr(factories, "FOLDER", tmp_path)
     monkeypatch.setattr(models, "__path__", [str(tmp_path)])
     assert "p ~ Beta(3, 9)" in command("fit tries --needed 3,4 --b 4 --method exact").out
+
+
+def test_a_mixture_that_is_not_sampled_names_its_clusters(command):
+    out = command(
+        "fit gaussian-mixture --data 1,1.2,0.8,9,9.2,8.8 --components 2 --method exact"
+    ).out
+    low, high = (float(x) for x in re.findall(r"Cluster \d: share .*?, \S+ (\S+) \+/-", out))
+    assert (low, high) == pytest.approx((1, 9), abs=0.2)
