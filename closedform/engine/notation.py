@@ -39,26 +39,33 @@ class TextTable:
 type Step = str | Formula | TextTable
 
 
-def number(value: ArrayLike, error: ArrayLike = 0.0) -> str:
-    """Write a number or an array on one line, to six digits or to the first that `error` blurs."""
+def number(value: ArrayLike, error: ArrayLike = 0.0, spread: ArrayLike = math.inf) -> str:
+    """Write a number or an array on one line, to six digits or to the first that `error` blurs.
+
+    The centre of a distribution gets more digits where it needs them to show its `spread`.
+    """
     value = np.asarray(value, dtype=float)
     if value.ndim:
-        errors = np.broadcast_to(error, value.shape)
+        errors, spreads = (np.broadcast_to(x, value.shape) for x in (error, spread))
         if len(value) <= _MAX_ENTRIES:
-            return f"[{', '.join(map(number, value, errors))}]"
-        first = ", ".join(map(number, value[:3], errors[:3]))
-        return f"[{first}, ..., {number(value[-1], errors[-1])}]"
-    x, blur = float(value), float(np.asarray(error))
+            return f"[{', '.join(map(number, value, errors, spreads))}]"
+        first = ", ".join(map(number, value[:3], errors[:3], spreads[:3]))
+        return f"[{first}, ..., {number(value[-1], errors[-1], spreads[-1])}]"
+    x, blur, width = (float(np.asarray(each)) for each in (value, error, spread))
     if not math.isfinite(x):
         return str(x)
-    if abs(x) * 10.0**-_DIGITS < blur < math.inf:
+    digits = _DIGITS
+    if _ROUNDING * abs(x) < width < abs(x):
+        # Down to the third digit of the spread.
+        digits = max(digits, math.floor(math.log10(abs(x))) - math.floor(math.log10(width)) + 3)
+    if abs(x) * 10.0**-digits < blur < math.inf:
         decimals = -math.floor(math.log10(blur))
         x = round(x, decimals) + 0.0
-        if 0 <= decimals <= _DIGITS:
+        if 0 <= decimals <= digits:
             return f"{x:.{decimals}f}"
-    elif abs(x) < 1e15 and abs(x - round(x)) <= _ROUNDING * abs(x):
+    elif abs(x) < 1e15 and abs(x - round(x)) <= min(_ROUNDING * abs(x), width / 1000):
         return str(round(x))
-    return f"{x:.{_DIGITS}g}"
+    return f"{x:.{digits}g}"
 
 
 def fraction(value: float, largest: int = 1000) -> Fraction | None:

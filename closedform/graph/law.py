@@ -108,4 +108,4 @@ def figure(value: Any) -> str:
     """A parameter with enough digits to show a difference that matters, also in a large one."""
     if np.ndim(value):
         return str(value)
-    return f"{value:.15g}" if abs(value) > 100 else f"{value:.8g}"
+    return f"{round(float(value), 5):.15g}" if abs(value) > 100 else f"{value:.8g}"

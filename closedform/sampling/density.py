@@ -42,6 +42,7 @@ from closedform.sampling.points import (
     gather,
     substitute,
 )
+from closedform.sampling.splines import without_splines
 
 type Draws = dict[str, np.ndarray]
 
@@ -282,7 +283,7 @@ class Density:
                     f"write pm.DiracDelta({name!r}, expression, observed=value)."
                 )
             raise InvalidModel(f"PyMC gives no log density for '{name}'", advice) from error
-        return {x: logps[self.symbols[x]] for x in names}
+        return {x: without_splines(logps[self.symbols[x]]) for x in names}
 
     @cached_property
     @building_graphs()

@@ -11,6 +11,8 @@ from typing import Any, NoReturn
 import numpy as np
 import pymc as pm
 import xarray as xr
+from scipy.spatial.distance import cdist
+from scipy.stats import rankdata
 
 from closedform.errors import InvalidModel, NoClosedForm
 from closedform.graph.algebra import total
@@ -24,6 +26,10 @@ from closedform.sampling.request import Request, Result
 
 # If the first run is poor, a second one is this many times longer, and thinned.
 RETRY_THIN = 5
+# Starts are chosen among this many more runs of the prior, enough to hold one from a peak with 5%
+# of the mass. A run whose score is further below the best than this is no likely draw.
+RIVALS = 60
+RIVAL_GAP = 6.0
 
 
 class _Interrupted(BaseException):
@@ -74,7 +80,7 @@ def _dispersed_starts(density: Density, request: Request) -> list[Draws]:
 
     Chains from one start can all stay on one peak, or in one corner of a constraint, and then R-hat
     sees nothing. So the starts are runs of the prior, drawn without replacement in proportion to
-    their likelihoods (Gelman and Rubin, 1992).
+    their likelihoods (Gelman and Rubin, 1992). Where many are likely, those furthest apart serve.
     """
     if not any(map(density.follows_prior, density.informed)):
         return []
@@ -89,9 +95,25 @@ def _dispersed_starts(density: Density, request: Request) -> list[Draws]:
                 # The highest of these scores are such a sample.
                 scores = log_likelihood + generator.gumbel(size=points.count)
                 candidates += [(scores[row], runs, row) for row in np.flatnonzero(possible)]
-    best = heapq.nlargest(request.chains, candidates, key=lambda candidate: candidate[0])
-    starts = [{name: x[row] for name, x in runs.items()} for _, runs, row in best]
+    best = heapq.nlargest(request.chains + RIVALS, candidates, key=lambda candidate: candidate[0])
+    starts = [
+        {name: x[row] for name, x in runs.items()}
+        for rank, (score, runs, row) in enumerate(best)
+        if rank < request.chains or score > best[0][0] - RIVAL_GAP
+    ]
+    if len(starts) > request.chains:
+        return _furthest_apart(starts, density.informed, request.chains)
     return list(islice(cycle(starts), request.chains))
+
+
+def _furthest_apart(starts: list[Draws], names: list[str], count: int) -> list[Draws]:
+    """The first start, and then each time the one that is furthest from all chosen so far."""
+    rows = np.array([np.concatenate([np.ravel(each[x]) for x in names]) for each in starts])
+    # Ranks put all the variables on one scale.
+    ranks, chosen = rankdata(rows, axis=0), [0]
+    while len(chosen) < count:
+        chosen.append(int(cdist(ranks, ranks[chosen]).min(axis=1).argmax()))
+    return [starts[index] for index in chosen]
 
 
 def _run(model: pm.Model, request: Request, thin: int, options: dict[str, Any]) -> xr.DataTree:

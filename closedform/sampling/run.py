@@ -3,7 +3,6 @@
 import warnings
 from math import ceil
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -24,6 +23,8 @@ from closedform.sampling.request import Request, Result
 from closedform.sampling.tree import as_tree
 from closedform.threads import one_at_a_time
 
+# What is returned unless more or less is asked for, as by `pm.sample`.
+DRAWS, CHAINS = 1000, 4
 # More than these would exhaust the memory, or the threads, and are likely a slip.
 MAX_DRAWS = 10_000_000
 MAX_CHAINS = 256
@@ -42,8 +43,8 @@ class SamplingWarning(UserWarning):
 def sample(
     model: pm.Model | None = None,
     *,
-    draws: int = 1000,
-    chains: int = 4,
+    draws: int = DRAWS,
+    chains: int = CHAINS,
     random_seed: int | np.random.Generator | None = None,
     progressbar: bool | None = None,
     min_ess: float | None = None,
@@ -93,27 +94,40 @@ def sample(
     """
     if model is not None and not isinstance(model, pm.Model):
         raise TypeError(f"model must be a pm.Model, not {type(model).__name__}")
-    model = pm.modelcontext(model)
-    if not model.free_RVs:
-        raise ValueError("The model has no free variables, so there is nothing to sample.")
     request = _request(draws, chains, min_ess, random_seed, progressbar)
-    result = _sample_any(model, request)
-    problems = "; ".join(_problems(result, request))
-    summary = f"{request.chains} x {request.draws} draws: {result.method}"
-    request.reporter.say(f"{summary}. {result.health}." if result.health else f"{summary}.")
-    tree = as_tree(model, result, request)
-    if problems:
-        tree.attrs["problems"] = problems
+    tree, result = _sample_tree(pm.modelcontext(model), request, says_health=True)
+    if problems := tree.attrs.get("problems"):
         message = f"The draws may be wrong: {problems}. {result.advice}"
         warnings.warn(message, SamplingWarning, stacklevel=3)
     return tree
 
 
 @one_at_a_time
-def sample_without_warning(model: pm.Model, **options: Any) -> xr.DataTree:
-    """Call `sample` for a caller that reads ``attrs["problems"]`` and reports them itself."""
-    with warnings.catch_warnings(action="ignore", category=SamplingWarning):
-        return sample(model, **options)
+def sample_without_warning(
+    model: pm.Model,
+    *,
+    random_seed: int | np.random.Generator | None,
+    progressbar: bool | None,
+    min_ess: float | None = None,
+) -> xr.DataTree:
+    """Sample for a caller that reports the diagnostics and ``attrs["problems"]`` itself."""
+    request = _request(DRAWS, CHAINS, min_ess, random_seed, progressbar)
+    return _sample_tree(model, request, says_health=False)[0]
+
+
+def _sample_tree(
+    model: pm.Model, request: Request, *, says_health: bool
+) -> tuple[xr.DataTree, Result]:
+    """Draw, say how, and note in the tree what is wrong with the draws."""
+    if not model.free_RVs:
+        raise ValueError("The model has no free variables, so there is nothing to sample.")
+    result = _sample_any(model, request)
+    health = f" {result.health}." if result.health and says_health else ""
+    request.reporter.say(f"{request.chains} x {request.draws} draws: {result.method}.{health}")
+    tree = as_tree(model, result, request)
+    if problems := _problems(result, request):
+        tree.attrs["problems"] = "; ".join(problems)
+    return tree, result
 
 
 def _request(

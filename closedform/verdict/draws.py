@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.stats import rankdata
 
 from closedform.graph.labels import listing
 from closedform.sampling.diagnostics import diagnose
@@ -182,6 +183,8 @@ def _hold_log_density(unknowns: list[Quantity], reference: Reference) -> list[Fi
     if densities is None or np.mean(~np.isfinite(densities[1])) > MOST_UNDEFINED:
         return []
     at_drawn, at_exact = (np.nan_to_num(x, nan=-1e300, neginf=-1e300) for x in densities)
-    how = "less" if np.median(at_drawn) < np.quantile(at_exact, 0.6) else "more"
+    # Ranks give the direction even where a discrete model's densities are mostly tied.
+    ranks = rankdata(np.concatenate([at_drawn, at_exact]).round(6))
+    how = "less" if ranks[: len(at_drawn)].mean() < ranks.mean() else "more"
     text = f"the draws combine the values in ways that are {how} probable than they should be"
     return [hold_statistic(Samples(at_drawn.reshape(chains, -1), at_exact), TOGETHER, text)]

@@ -316,9 +316,13 @@ class Marginal(ABC):
 
     def __repr__(self) -> str:
         if self.family is not None:
-            return f"{self.family}({', '.join(map(number, self.parameters))})"
-        error = self.standard_error()
-        mean, sd = _moment("mean", self.mean(), error), _moment("sd", self.std(), error)
+            written = [number(each) for each in self.parameters]
+            if self.family in ("Normal", "StudentT"):
+                # Their last two parameters are a centre and a scale.
+                written[-2] = number(self.parameters[-2], spread=self.parameters[-1])
+            return f"{self.family}({', '.join(written)})"
+        error, spread = self.standard_error(), self.std()
+        mean, sd = _moment("mean", self.mean(), error, spread), _moment("sd", spread, error)
         text = f"{self.title}, with {mean} and {sd}"
         if self.sample_size is not None:
             return f"{text} (standard error {np.max(error, initial=0):.1g})"
@@ -336,12 +340,12 @@ class Marginal(ABC):
         return f"An estimate from {self.sample_size:,} independent draws"
 
 
-def _moment(name: str, value: Any, error: Any) -> str:
+def _moment(name: str, value: Any, error: Any, spread: Any = np.inf) -> str:
     if np.size(value) and np.all(np.isnan(value)):
         return f"no {name} that can be given"
     if np.size(value) and np.all(np.isinf(value)):
         return f"an infinite {name}"
-    return f"{name} {number(value, error)}"
+    return f"{name} {number(value, error, spread)}"
 
 
 class Rescaled(Marginal):

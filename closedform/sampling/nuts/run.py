@@ -2,12 +2,14 @@
 
 from scipy.special import softmax
 
-from closedform.sampling.density import Density
+from closedform.graph.labels import listing
+from closedform.sampling.density import Density, is_flat
 from closedform.sampling.diagnostics import TARGET_DIVERGENT_SHARE, VERDICT_MAX_R_HAT, Diagnostics
 from closedform.sampling.discrete.supports import Support
 from closedform.sampling.graphs import building_graphs
 from closedform.sampling.nuts.attempts import Attempt, best_attempt
 from closedform.sampling.nuts.auditing import audit_target, require_floors_harmless
+from closedform.sampling.nuts.jumps import rebalanced
 from closedform.sampling.nuts.shares import UnknownShares, weighted_attempt
 from closedform.sampling.nuts.starts import Starts
 from closedform.sampling.nuts.target import Target
@@ -39,6 +41,8 @@ def sample_by_nuts(density: Density, supports: dict[str, Support], request: Requ
     else:
         advice = _PEAKS_ADVICE
         attempt, how = _sample_peaks(starts, request)
+        if mended := rebalanced(attempt, starts, request):
+            attempt, how = mended, [f"jumps between {len(starts.peaks)} separate peaks"]
         notes += how
     require_floors_harmless(target, attempt.chains.rows)
     return Result(
@@ -47,7 +51,7 @@ def sample_by_nuts(density: Density, supports: dict[str, Support], request: Requ
         attempt.health,
         attempt.chains.statistics,
         symmetry.axes() if symmetry else {},
-        advice or _advice(attempt.health),
+        advice or _advice(attempt.health, density),
         peaks_weighed=len(starts.peaks) < 2 or not attempt.health.problems,
     )
 
@@ -80,8 +84,11 @@ def _across_peaks(starts: Starts, request: Request, reason: str) -> Attempt:
     return attempt
 
 
-def _advice(health: Diagnostics) -> str:
+def _advice(health: Diagnostics, density: Density) -> str:
     """What to try if the draws of a posterior with one peak are poor."""
+    flat = [name for name in density.informed if is_flat(density.variables[name].owner)]
+    if flat and health.r_hat > VERDICT_MAX_R_HAT:
+        return f"With a flat prior on {listing(flat)} there may be no posterior. Try a proper one."
     if health.divergent_share > TARGET_DIVERGENT_SHARE:
         return (
             "Divergences point to a funnel or a hard edge. Try priors that keep scales away from "

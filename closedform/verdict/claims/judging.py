@@ -8,6 +8,7 @@ import numpy as np
 
 from closedform.graph.labels import listing
 from closedform.graph.law import Law
+from closedform.sampling.relabel.labels import exchangeable
 from closedform.verdict.claims import marking, numbers, slips
 from closedform.verdict.claims.against_draws import EXACT_LEVEL, hold_claims, hold_dependence
 from closedform.verdict.claims.numbers import ClaimedMean
@@ -67,6 +68,11 @@ def _mark(elements: list[ElementClaim], claims: Claims, reference: Reference) ->
     if wrong := [i for i, mark in enumerate(marks) if not mark.right]:
         worst = max(wrong, key=lambda i: marks[i].distance)
         reason = _why_wrong(elements[worst], exact[worst], reference)
+        if (name := elements[worst].name) in exchangeable(reference.model):
+            reason += (
+                f" The mixture's labels can swap, so the posterior of {name} averages over all the "
+                "components. To claim one of them, make it a Deterministic, such as the smallest."
+            )
         if len(wrong) > 1:
             reason += f" Also wrong: {listing(elements[i].label for i in wrong if i != worst)}."
         return Judgement("disagree", reason)

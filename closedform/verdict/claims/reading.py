@@ -121,7 +121,11 @@ def _split(key: str, distribution: Any, shape: tuple[int, ...]) -> list[Law | Cl
         return [read_number(key, distribution)] * math.prod(shape)
     if isinstance(distribution, list | tuple):
         if not shape:
-            raise InvalidClaim(f"The claim for {key} lists {len(distribution)}, but one is needed.")
+            raise InvalidClaim(
+                f"The claim for {key} is a list of {len(distribution)}, but {key} is one number. "
+                "Write a distribution, as in scipy.stats.gamma(16, scale=1 / 5), the probability "
+                "of each state, as in {0: 0.8, 1: 0.2}, or one number for the posterior mean."
+            )
         if len(distribution) != shape[0]:
             raise InvalidClaim(f"The claim for {key} lists {len(distribution)}, not {shape[0]}.")
         return [each for part in distribution for each in _split(key, part, shape[1:])]

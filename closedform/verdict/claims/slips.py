@@ -16,6 +16,8 @@ from closedform.verdict.claims.marking import (
 
 # A slip is named only if undoing it removes all but this share of the discrepancy.
 LEFT_OVER = 0.05
+# A parameter with more digits than this was worked out, and not rounded by hand.
+SHORT = 6
 
 
 def repairs(claimed: Law) -> Iterator[tuple[str, Law]]:
@@ -90,11 +92,20 @@ def diagnose_claim(claimed: Law, marginal: Any, prior: Any, categories: int) -> 
     text = f"Its probabilities are off by up to {gap:.2g}."
     if differences:
         text = f"Its {'; its '.join(differences)}."
-    comparable = claimed.discrete or bool(pairs)
+    wrong = [written for written, exact in pairs.values() if figure(written) != figure(exact)]
+    if claimed.discrete:
+        wrong = [value for name, value in claimed.parameters.items() if name not in ("n", "loc")]
+    may_be_rounded = hasattr(claimed.distribution, "xk") or any(map(_is_short, wrong))
     miscounted = any(counts_off(*pair) for pair in pairs.values())
-    if gap < 5 * ROUNDING_TOLERANCE and comparable and not miscounted:
+    if gap < 5 * ROUNDING_TOLERANCE and may_be_rounded and not miscounted:
         text += " It is close: if you rounded, keep more digits or write the fractions."
     return text
+
+
+def _is_short(written: float) -> bool:
+    """Whether a parameter has few digits, perhaps before a root or reciprocal was taken."""
+    forms = [written**power for power in (1, 2, -1, -2)] if written else [written]
+    return any(np.isclose(float(f"{x:.{SHORT}g}"), x, rtol=1e-12, atol=0) for x in forms)
 
 
 def _is_likelihood(claimed: Law, marginal: Any, prior: Any, categories: int) -> bool:
