@@ -22,6 +22,8 @@ LARGEST_SPREAD = 0.75
 MOST_STAGES = 500
 # An sd from few runs can be too small. This widens it so that 2 errors cover 95%, by Student's t.
 FEW_RUNS = float(stats.t.ppf(0.975, RUNS - 1) / 2)
+# A lower bound may exceed the estimate by this many errors, and by this much for its own noise.
+FLOOR_ERRORS, FLOOR_MARGIN = 4, 0.05
 
 
 class _Kernel(IMH):
@@ -83,7 +85,16 @@ def log_evidence(model: pm.Model, random_seed: int | None) -> tuple[float, float
     spread = max(np.exp(logs - log).std(ddof=1), logs.std(ddof=1), least_variances.mean() ** 0.5)
     if spread > LARGEST_SPREAD:
         raise _unreliable(f"its runs differ by up to {np.ptp(logs):.2g} in the log evidence")
-    return log, float(FEW_RUNS * spread / np.sqrt(RUNS))
+    error = float(FEW_RUNS * spread / np.sqrt(RUNS))
+    # Imported here, since an exact evidence needs neither Numba nor nutpie.
+    from closedform.selection.floor import log_evidence_floor
+
+    if (floor := log_evidence_floor(model, generator)) > log + FLOOR_ERRORS * error + FLOOR_MARGIN:
+        raise _unreliable(
+            f"it gives {log:.2f} for the log evidence, but missed a part of the posterior that "
+            f"makes it at least {floor:.2f}"
+        )
+    return log, error
 
 
 def _run(kernel: _Kernel, start: np.ndarray, generator: np.random.Generator) -> tuple[float, float]:

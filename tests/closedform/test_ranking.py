@@ -153,3 +153,14 @@ def test_runs_of_smc_that_disagree_give_no_number(monkeypatch):
     monkeypatch.setattr("closedform.selection.smc._run", lambda *_: (next(logs), 0.0))
     with pytest.raises(ValueError, match="cannot estimate .* differ by up to 5"):
         cf.evidence(coin(), method="smc", random_seed=1)
+
+
+def test_smc_gives_no_number_where_all_its_runs_miss_a_distant_peak():
+    with pm.Model() as model:
+        pm.StudentT("y", nu=3, mu=pm.Normal("x"), sigma=0.1, observed=[6.0, 6.0, 6.0])
+    x = np.linspace(-8, 10, 20_001)
+    truth = np.log(np.trapezoid(stats.norm.pdf(x) * stats.t.pdf(6, 3, x, 0.1) ** 3, x))
+    with pytest.raises(ValueError, match="missed a part of the posterior") as refusal:
+        cf.evidence(model, method="smc", random_seed=1)
+    floor = float(str(refusal.value).split("at least ")[1].split(". ")[0])
+    assert truth - 0.2 < floor < truth + 0.05

@@ -25,7 +25,7 @@ FLOW_DRAWS = 2
 JUMPS = 100
 
 
-class _Jumps:
+class Jumps:
     """Proposes jumps to a mixture of Gaussians, two on each peak."""
 
     def __init__(self, starts: Starts, generator: np.random.Generator) -> None:
@@ -47,10 +47,14 @@ class _Jumps:
         """Whether as many of these positions would jump into each peak as out of it."""
         proposed = self._proposed(len(rows))
         chances = np.exp(np.minimum(self._log_weights(proposed) - self._log_weights(rows), 0))
-        flows = np.nan_to_num(chances) * (self._homes(proposed) - self._homes(rows))
+        flows = np.nan_to_num(chances) * (self._in_cores(proposed) - self._in_cores(rows))
         errors = flows.std(axis=1) / np.sqrt(np.clip(ess, 1, len(rows)))
         allowed = FLOW_ERRORS * errors + FLOW_DRAWS / len(rows)
         return bool(np.all(np.abs(flows.mean(axis=1)) <= allowed))
+
+    def log_mass(self, count: int) -> float:
+        """The log of an unbiased estimate of the density's integral, from so many proposals."""
+        return float(logsumexp(self._log_weights(self._proposed(count))) - np.log(count))
 
     def _proposed(self, count: int) -> np.ndarray:
         rows = self.generator.normal(size=(count, self.density.size))
@@ -60,14 +64,17 @@ class _Jumps:
         return rows
 
     def _log_weights(self, rows: np.ndarray) -> np.ndarray:
-        """The log of the density over the proposal's, up to a constant."""
+        """The log of the density over the proposal's."""
         proposal = logsumexp([each.logpdf(rows) for each in self.gaussians], axis=0)
-        return self.density.at_rows(rows)[0] - proposal
+        return self.density.at_rows(rows)[0] - proposal + np.log(len(self.gaussians))
 
-    def _homes(self, rows: np.ndarray) -> np.ndarray:
-        """A 1 for the peak that each position belongs to, as (peak, position)."""
-        nearest = np.argmax([each.logpdf(rows) for each in self.extents], axis=0)
-        return np.eye(len(self.extents))[:, nearest]
+    def _in_cores(self, rows: np.ndarray) -> np.ndarray:
+        """A 1 where a position is in a peak's core, as (peak, position).
+
+        The tails are left out, since they can reach over a step and so add much noise.
+        """
+        distances = np.array([each.distance(rows) for each in self.extents])
+        return (distances**2 < self.density.size).astype(float)
 
 
 def rebalanced(attempt: Attempt, starts: Starts, request: Request) -> Attempt | None:
@@ -75,7 +82,7 @@ def rebalanced(attempt: Attempt, starts: Starts, request: Request) -> Attempt | 
     # A mixture's draws stand for one order of its labels, which a jump would not keep to.
     if starts.symmetry:
         return None
-    jumps, chains = _Jumps(starts, request.generator), attempt.chains
+    jumps, chains = Jumps(starts, request.generator), attempt.chains
     with np.errstate(all="ignore"):
         if jumps.are_balanced(chains.rows, attempt.health.ess_bulk):
             return None

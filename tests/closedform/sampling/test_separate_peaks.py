@@ -135,3 +135,23 @@ def test_peaks_too_many_to_weigh_are_named():
     with pytest.warns(SamplingWarning, match="separate peaks.*too many.*sample_smc"):
         tree = cf.sample(model, draws=200, random_seed=1, progressbar=False)
     assert "could not be weighed" in tree.attrs["problems"]
+
+
+@pytest.mark.parametrize("step", [2.5, 3.0])
+def test_a_peak_below_a_step_in_the_density_keeps_its_share(step):
+    def write():
+        x = pm.Normal("x")
+        pm.Bernoulli("y", pm.math.switch(x > step, 0.9, 0.01), observed=[1, 1])
+
+    below, above = stats.norm.cdf(step) * 0.01**2, stats.norm.sf(step) * 0.9**2
+    x = sampled(built(write))["posterior"]["x"].values
+    assert stats.binomtest(int((x <= step).sum()), x.size, below / (below + above)).pvalue > 1e-3
+
+
+def test_an_interpolated_prior_with_two_peaks():
+    grid = np.linspace(0, 10, 101)
+    table = np.exp(-4 * (grid - 2) ** 2) + np.exp(-4 * (grid - 8) ** 2)
+    tree = sampled(built(lambda: pm.Normal("y", pm.Interpolated("x", grid, table), 4, observed=3)))
+    weights = table * stats.norm.pdf(3, grid, 4)
+    share = weights[grid > 5].sum() / weights.sum()
+    assert float((tree["posterior"]["x"] > 5).mean()) == pytest.approx(share, abs=0.02)
