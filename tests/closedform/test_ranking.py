@@ -49,7 +49,11 @@ def test_smc_is_within_its_error_also_with_a_discrete_index():
     assert not any(model.rvs_to_transforms.values())
 
 
-def test_smc_stands_in_where_there_is_no_exact_answer():
+def test_smc_stands_in_where_there_is_no_exact_answer(monkeypatch):
+    def refuse(_):
+        raise cf.NoClosedForm("the test says so")
+
+    monkeypatch.setattr("closedform.selection.ranking.exact", refuse)
     y = np.array([-1, 0.5, 2, 0.3])
     with pm.Model() as model:
         pm.Cauchy("y", pm.Cauchy("x", 0, 1, shape=4), 2, observed=y)
