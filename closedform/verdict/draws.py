@@ -56,6 +56,7 @@ def judge_draws(result: Comparison, reference: Reference) -> Comparison:
     diagnostics = _diagnose(result, [each.name for each in examined if not each.needs_labels])
     result = replace(result, diagnostics=diagnostics, findings=singly)
     problems = health.frozen(result.quantities, singly) or health.unhealthy(diagnostics)
+    problems += health.copied(raw)
     # With an exact answer the tests settle the sampler's own doubts; without one, they stand.
     # They say more than the diagnostics do, for instance that there are several peaks.
     if notes.get("problems") and (problems or result.posterior is None):

@@ -29,6 +29,18 @@ def unhealthy(diagnostics: Diagnostics) -> list[str]:
     return problems
 
 
+def copied(quantities: list[Quantity]) -> list[str]:
+    """Say if two moving chains hold the same draws, which R-hat would take for agreement."""
+    chains = zip(*(each.values for each in quantities if each.free), strict=True)
+    moving = [chain for chain in chains if any(np.any(x != x[:1]) for x in chain)]
+    distinct = {b"".join(x.tobytes() for x in chain) for chain in moving}
+    # A discrete unknown that rarely moves can give two equal chains by chance.
+    is_continuous = any(each.free and not each.discrete for each in quantities)
+    if is_continuous and len(distinct) < len(moving):
+        return ["some chains are copies of each other, as when they share a seed"]
+    return []
+
+
 def frozen(quantities: list[Quantity], findings: list[Finding]) -> list[str]:
     """Say which chains never moved, where they should have.
 

@@ -127,3 +127,9 @@ def test_a_symmetry_that_the_exact_marginals_contradict_is_not_used(random, monk
         pm.Normal("x", [0, 1], 1)
     swapped = random.normal([1, 0], 1, (*SIZE, 2))
     assert "posterior of x[" in cf.compare(model, tree(x=swapped)).reason
+
+
+def test_copies_of_one_chain_are_not_four_chains(random):
+    chain = stats.beta(5, 9).rvs(1000, random_state=random)
+    result = cf.compare(examples.coin(), tree(p=np.tile(chain, (4, 1))))
+    assert result.verdict == "inconclusive" and "copies" in result.reason
