@@ -24,6 +24,7 @@ docs: .venv/.docs
 # NETWORKS may name a folder of .bif files; without it, random networks are used.
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.exact
+	$(BIN)/python -m benchmarks.textbook
 	$(BIN)/python -m benchmarks.networks $(NETWORKS)
 	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python -m benchmarks.new_forms
