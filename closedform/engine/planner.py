@@ -115,9 +115,12 @@ def planned[T](
     with suppress(_TooMany):
         return _with_blocks(description, sites, closed, use, few_scalars)
     refusals: list[NoClosedForm] = []
-    for blocks, limit in ((BLOCKS, _CHEAP_SCALARS), (closed, max_scalars), (BLOCKS, max_scalars)):
+    for blocks, limit, own in (
+        (BLOCKS, _CHEAP_SCALARS, partial(_if_numerical, partial(_if_settled, use))),
+        (closed, max_scalars, use),
+        (BLOCKS, max_scalars, partial(_if_numerical, use)),
+    ):
         try:
-            own = use if blocks is closed else partial(_if_numerical, use)
             return _with_blocks(description, sites, blocks, own, limit)
         except (InvalidModel, AuditFailed):
             raise
@@ -139,6 +142,17 @@ def _if_numerical[T](use: Callable[[Plan], T], plan: Plan) -> T:
         return use(plan)
     Conditional(plan, Integrand(plan).two_points())
     raise _TooMany("no numerical block applies")
+
+
+def _if_settled[T](use: Callable[[Plan], T], plan: Plan) -> T:
+    """Put a plan off if its numerical block cannot give the density at some ordinary point.
+
+    Such a density is full of holes, which the search for peaks takes long to give up on.
+    """
+    integrand = Integrand(plan)
+    if integrand.axes and np.isnan(integrand.log_joint(integrand.two_points())).any():
+        raise _TooMany(f"the integral for each group does not settle, given {integrand.names}")
+    return use(plan)
 
 
 def _with_blocks[T](

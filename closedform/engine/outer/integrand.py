@@ -14,6 +14,7 @@ from closedform.engine.blocks.conditional import Conditional
 from closedform.engine.blocks.plan import Plan
 from closedform.engine.discrete.elimination import log_sum
 from closedform.engine.discrete.scopes import States
+from closedform.engine.notation import MAX_LISTED
 from closedform.engine.outer.axes import (
     Axis,
     axes_of,
@@ -25,6 +26,7 @@ from closedform.engine.outer.axes import (
 )
 from closedform.graph.algebra import NamedValues
 from closedform.graph.intervals import Interval
+from closedform.graph.labels import listing
 
 # A factorised covariance takes about this many arrays of its own size.
 _ARRAYS_PER_MATRIX = 8
@@ -172,7 +174,8 @@ class Integrand:
         """Refuse if this many more rows of values would go past the limit on work."""
         if not self.plan.outer:
             return
-        what = f"summing over '{self.plan.outer[0].name}' takes {{}} steps or more"
+        names = listing((f"'{site.name}'" for site in self.plan.outer), MAX_LISTED)
+        what = f"{'integrating' if self.axes else 'summing'} over {names} takes {{}} steps or more"
         points = rows * self.state_count
         # Measuring the cost takes seconds where there are large matrices, so their size goes first.
         limits.require(self.work.spent + points * self._matrix_cost, limits.WORK, what)

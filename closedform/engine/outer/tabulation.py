@@ -131,13 +131,25 @@ class Tabulation:
         """A row of means and a row of variances, whether they have converged or not."""
         return np.array([self.centre + self._sums[1], self._sums[2] - self._sums[1] ** 2])
 
+    @property
+    def _misses(self) -> np.ndarray:
+        """The share by which every second node gives other means and variances."""
+        return np.abs(self._alternating[1:]) / self._sums[[0, 2]]
+
+    @property
+    def _died_away(self) -> np.ndarray:
+        return self._last[1:] < _LAST_SHARE * self._sums[[0, 2]]
+
+    def is_too_coarse(self, exist: np.ndarray) -> bool:
+        """Tell whether only shorter steps are lacking for one of the moments that `exist`."""
+        return bool(np.any(exist & self._died_away & (self._misses >= _HALVING_SHARE)))
+
     def marginal(self, shape: tuple[int, ...], exist: np.ndarray, error: float) -> Interpolated:
         """Finish. `exist` marks the means and the variances that converge over the outer points."""
         if not np.all(self._irregular < _ATOM):
             raise _no_density()
-        units = self._sums[[0, 2]]
-        misses = np.abs(self._alternating[1:]) / units
-        exist = exist & (self._last[1:] < _LAST_SHARE * units) & (misses < _HALVING_SHARE)
+        misses = self._misses
+        exist = exist & self._died_away & (misses < _HALVING_SHARE)
         curves = []
         for own, knots, masses in zip(self.ranges, self.knots, self._masses, strict=True):
             masses = masses / masses.sum()

@@ -37,6 +37,8 @@ _CDF_ALLOWANCE = 10
 _LEAST_PROBED_WEIGHT, _PROBE_POWER = 1e-12, 0.05
 # A numerical block is checked, and its marginals' knots are placed, at this many outer points.
 _TYPICAL_POINTS = 16
+# Light outer points get few inner nodes, but can carry a variance. Then all count as this heavy.
+_RAISED_WEIGHT = 1e-2
 # The step in the likelihood's power for a central difference; its error goes as the square.
 _POWER_STEP = 1e-4
 
@@ -161,6 +163,7 @@ class Weighted(Solution):
         self.integrand.work.spent = 0
         typical = self._typical()
         pilot = typical.nodes(expression, np.full(typical.count, 1 / typical.count))
+        least = 0.0
         for _ in range(_REFINEMENTS):
             table = Tabulation(pilot, ends)
             needed = 4 * len(self.rule.nodes) * len(ends)
@@ -168,18 +171,20 @@ class Weighted(Solution):
             means = []
             for some in self.integrand.slices(len(self.weights)):
                 conditional = Conditional(self.plan, self._points(some), weighed=False)
-                means.append(
-                    table.add(self.weights[some], conditional.nodes(expression, self.weights[some]))
-                )
+                nodes = conditional.nodes(expression, np.maximum(self.weights[some], least))
+                means.append(table.add(self.weights[some], nodes))
             terms = np.zeros((4, len(self.rule.nodes), len(ends)))
             weighted = np.concatenate(means, axis=1) * self.weights[:, None]
             np.add.at(terms.swapaxes(0, 1), self.node, weighted.swapaxes(0, 1))
             unit = terms[0].sum(axis=0)
             units = np.array([unit, unit, 2 * table.moments[1], np.ones_like(unit)])
             exist, refined = self._refine_for_terms(terms / units[:, None])
-            if not refined:
+            if refined:
+                self._list_points()
+            elif not least and table.is_too_coarse(exist):
+                least = _RAISED_WEIGHT
+            else:
                 return table.marginal(self.description.shape(expression), exist, self.error)
-            self._list_points()
         raise NoClosedForm(f"the sum over {self.integrand.names} does not settle for this marginal")
 
     def _by_node(self, component: Any, values: np.ndarray) -> np.ndarray:

@@ -104,7 +104,7 @@ def _joined(
     if any(all(spike.height > peak.height for peak in found) for spike in spikes):
         raise NoClosedForm(
             f"the density of {coordinates.names} rises to a spike that is too narrow to integrate "
-            "over, as it does when an sd can shrink to zero around equal values"
+            "over, as it does when an sd can shrink to zero around equal data or equal unknowns"
         )
     return found
 
