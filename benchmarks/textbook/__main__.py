@@ -49,6 +49,7 @@ def cpu_seconds() -> float:
     return sum(os.times()[:4])
 
 
+@np.errstate(invalid="ignore")  # An indicator that never changes has no standard error.
 def differences(moments: Moments, draws: xr.Dataset) -> tuple[float, float]:
     """The largest difference in standard errors, and the sampler's largest error in sds."""
     gaps, errors = [0.0], [0.0]
