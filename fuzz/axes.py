@@ -15,7 +15,7 @@ OUTER_SHARE = 0.04
 # The share of the cells that is spread evenly, so that the tails are never left bare.
 EVEN_SHARE = 0.15
 # Places where the programs' priors have a narrow peak, each with its width.
-LANDMARKS = ((2.0, 0.01), (0.425, 0.005), (1000.0, 1.0))
+LANDMARKS = ((2.0, 0.01), (0.425, 0.005), (1000.0, 1.0), (-155.0, 1.0))
 # A landmark is a peak if its middle cells hold this many times as much as its outermost.
 PEAK_RATIO = 10
 
