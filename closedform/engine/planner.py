@@ -112,7 +112,7 @@ def planned[T](
     suited = (x.numerical for site in sites if site.free for x in _blocks_for(site, description))
     if max_scalars <= limits.LATTICE_SCALARS or not any(suited):
         return _with_blocks(description, sites, closed, use, max_scalars)
-    with suppress(_TooMany):
+    with suppress(TooManyUnknowns):
         return _with_blocks(description, sites, closed, use, few_scalars)
     refusals: list[NoClosedForm] = []
     for blocks, limit, own in (
@@ -126,13 +126,13 @@ def planned[T](
             raise
         except NoClosedForm as refusal:
             refusals.insert(0 if blocks is closed else len(refusals), refusal)
-        if blocks is closed and not isinstance(refusals[-1], _TooMany):
+        if blocks is closed and not isinstance(refusals[-1], TooManyUnknowns):
             # The numerical block has had its plan, and a higher limit would find the same one.
             break
-    raise next((x for x in refusals if not isinstance(x, _TooMany)), refusals[0])
+    raise next((x for x in refusals if not isinstance(x, TooManyUnknowns)), refusals[0])
 
 
-class _TooMany(NoClosedForm):
+class TooManyUnknowns(NoClosedForm):
     """A choice of blocks leaves too many outer scalars."""
 
 
@@ -141,7 +141,7 @@ def _if_numerical[T](use: Callable[[Plan], T], plan: Plan) -> T:
     if plan.integrated:
         return use(plan)
     Conditional(plan, Integrand(plan).two_points())
-    raise _TooMany("no numerical block applies")
+    raise TooManyUnknowns("no numerical block applies")
 
 
 def _if_settled[T](use: Callable[[Plan], T], plan: Plan) -> T:
@@ -151,7 +151,9 @@ def _if_settled[T](use: Callable[[Plan], T], plan: Plan) -> T:
     """
     integrand = Integrand(plan)
     if integrand.axes and np.isnan(integrand.log_joint(integrand.two_points())).any():
-        raise _TooMany(f"the integral for each group does not settle, given {integrand.names}")
+        raise TooManyUnknowns(
+            f"the integral for each group does not settle, given {integrand.names}"
+        )
     return use(plan)
 
 
@@ -250,8 +252,8 @@ def _too_many(reasons: dict[Site, str], limit: int) -> NoClosedForm:
     why = "; ".join(f"'{site.name}' {reasons[site]}" for site in largest)
     count = sum(map(scalars, reasons))
     if count == np.inf:
-        return _TooMany(f"{why}, and a Wishart matrix cannot be integrated numerically")
-    return _TooMany(
+        return TooManyUnknowns(f"{why}, and a Wishart matrix cannot be integrated numerically")
+    return TooManyUnknowns(
         f"{why}. That leaves at least {count:,} continuous unknowns to integrate numerically, "
         f"and the limit is {limit}"
     )
