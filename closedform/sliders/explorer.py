@@ -12,9 +12,11 @@ from typing import Any
 
 import jinja2
 import numpy as np
+import pandas as pd
 import pymc as pm
 import vl_convert
 
+from closedform.counts import refusing_changed_counts
 from closedform.engine.notation import number
 from closedform.engine.posterior import exact, quietly
 from closedform.errors import AuditFailed, NoClosedForm
@@ -129,7 +131,8 @@ def explore(
 
 def _values(name: str, given: Any) -> list[Any]:
     """The values that one argument takes. Past the limit, the rest are not even listed."""
-    if isinstance(given, str | Mapping) or not isinstance(given, Iterable) or np.isscalar(given):
+    is_single = isinstance(given, str | Mapping | pd.DataFrame) or getattr(given, "ndim", 1) == 0
+    if is_single or not isinstance(given, Iterable):
         return [given]
     values = list(islice(given, MAX_SETTINGS + 1))
     if not values:
@@ -146,7 +149,8 @@ def _solve_all(
     for setting in every:
         start = time.perf_counter()
         try:
-            model = factory(**setting)
+            with refusing_changed_counts():
+                model = factory(**setting)
             if not isinstance(model, pm.Model):
                 raise TypeError(f"the function must return a pm.Model, not {type(model).__name__}")
             outcomes.append(frames.subjects_of(exact(model), names))

@@ -53,9 +53,11 @@ def panel(subjects: dict[int, Subject]) -> Panel:
         rows = [_curves(subject, limits) | {"setting": i} for i, subject in subjects.items()]
     peaks = [row.pop("peak") for row in rows]
     top = 1.05 * min(max(peaks), _TALLEST * np.quantile(peaks, _MOST)) or 1.0
+    # Places far from zero need more digits to stay apart.
+    digits = 7 + int(np.log10(max(np.abs(limits).max() / (np.ptp(limits) or 1), 1)))
     for row, subject in zip(rows, subjects.values(), strict=True):
         row["caption"] = _caption(subject)
-        row["x"] = _rounded(row["x"], 7)
+        row["x"] = _rounded(row["x"], digits)
         for curve in {"prior", "likelihood", "posterior"} & row.keys():
             # A density that runs off to infinity leaves the figure through its top.
             row[curve] = _rounded(np.minimum(row[curve], 2 * top), 3)
@@ -98,9 +100,13 @@ def _bars(subject: Subject) -> dict[str, Any]:
 
 def _caption(subject: Subject) -> str:
     posterior = subject.exact
+    error, spread = posterior.standard_error(), posterior.std()
+    # Four digits are shown, and more for a mean that is far from zero beside its sd.
     mean, sd = (
-        number(x, max(posterior.standard_error(), 1e-3 * abs(x))) if np.isfinite(x) else "none"
-        for x in (posterior.mean(), posterior.std())
+        number(x, max(error, min(1e-3 * abs(x), 0.1 * spread)), spread)
+        if np.isfinite(x)
+        else "none"
+        for x in (posterior.mean(), spread)
     )
     law = f" ~ {posterior}" if posterior.family else ""
     source = "" if posterior.source == "closed form" else f" ({posterior.source})"

@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -36,6 +37,26 @@ def test_each_setting_has_its_own_curves():
     assert row["posterior"] == pytest.approx(stats.beta.pdf(x, 7, 11), rel=6e-3)
     assert row["prior"] == pytest.approx(stats.beta.pdf(x, 5, 3), rel=6e-3)
     assert x[np.argmax(row["likelihood"])] == pytest.approx(0.2, abs=0.02)
+
+
+def test_a_fraction_of_a_count_has_no_answer():
+    data = cf.explore(coin, heads=np.linspace(0, 10, 5)).chart["datasets"]
+    assert [row["setting"] for row in data["panel0"]] == [0, 2, 4]
+    assert "whole number" in data["headings"][1]["lines"][1]
+
+
+def test_a_table_is_fixed_and_a_mean_far_from_zero_keeps_its_digits():
+    def light(table, sd):
+        with pm.Model() as model:
+            pm.Normal("speed", pm.Normal("c", 299792458, sd), sd, observed=table["speed"])
+        return model
+
+    chart = cf.explore(light, table=pd.DataFrame({"speed": [299792459.0]}), sd=[1, 2]).chart
+    row = chart["datasets"]["panel0"][0]
+    assert "mean 299792458.50," in row["caption"]
+    assert row["posterior"] == pytest.approx(
+        stats.norm.pdf(row["x"], 299792458.5, 0.5**0.5), rel=6e-3
+    )
 
 
 def test_too_many_settings_are_refused_before_any_is_solved():

@@ -12,10 +12,10 @@ from typing import Any
 import pymc as pm
 from pytensor.graph.traversal import ancestors
 
+from closedform.counts import CountChanged, refusing_changed_counts
 from gallery.cli.errors import BadInput
 from gallery.cli.running import source, syntax
 from gallery.cli.running.claims import ClaimLog
-from gallery.cli.running.counts import CountChanged, refusing_changed_counts
 from gallery.cli.running.discovery import ModelLog, call_factories
 from gallery.cli.running.fitted import FitLog
 from gallery.cli.running.keywords import refusing_ignored_keywords
