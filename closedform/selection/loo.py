@@ -22,6 +22,7 @@ from closedform.sampling.diagnostics import VERDICT_MAX_R_HAT
 from closedform.sampling.points import gather
 from closedform.sampling.relabel.labels import exchangeable
 from closedform.sampling.run import sample_without_warning
+from closedform.selection.exclusions import decisive_observation
 from closedform.selection.observations import observed_values
 
 # Exact draws are cheap, so as many are taken as give this many log likelihoods, within bounds.
@@ -75,6 +76,11 @@ def score(model: pm.Model, random_seed: int) -> Score:
     logs = np.concatenate([x.reshape(chains, length, -1) for x in terms.values()], axis=-1)
     if not np.isfinite(logs).all():
         raise ValueError("An observation is impossible, or its probability underflows.")
+    if decisive := decisive_observation(density, values, random_seed):
+        raise ValueError(
+            f"LOO cannot be estimated, because {decisive} alone rules out values of the unknowns "
+            "that the other observations allow. Rank the models by their evidence."
+        )
     return _estimate(xr.DataArray(logs, dims=("chain", "draw", "observation")), method)
 
 

@@ -56,3 +56,34 @@ def test_refusals():
         cf.rank({"a": poisson(2.0, 3)}, by="loo")
     with pytest.raises(ValueError, match="by must be"):
         cf.rank({"a": poisson(2.0)}, by="waic")
+
+
+def uniform(data):
+    pm.Uniform("y", 0, pm.Pareto("top", 1, 1), observed=data)
+
+
+def serial_numbers(data):
+    pm.DiscreteUniform("y", 1, pm.DiscreteUniform("top", 1, 200), observed=data)
+
+
+def two_dice(data):
+    faces = pm.math.constant(np.array([[1 / 4] * 4 + [0] * 3, [1 / 7] * 7]))
+    pm.Categorical("y", faces[pm.Categorical("die", [0.5, 0.5])], observed=data)
+
+
+def rank_twice(build, data):
+    with pm.Model() as model:
+        build(data)
+    return cf.rank({"one": model, "same": model}, by="loo", random_seed=1)
+
+
+@pytest.mark.parametrize("build", [uniform, serial_numbers, two_dice])
+def test_an_observation_that_alone_rules_out_some_values_is_refused(build):
+    with pytest.raises(ValueError, match=r"y\[1\] alone rules out"):
+        rank_twice(build, [1, 6, 3, 2])
+
+
+def test_a_largest_value_that_was_seen_twice_can_be_left_out():
+    # Without any one of them top ~ Pareto(4, 6), under which the mean of 1 / top is 4 / 30.
+    row = rank_twice(uniform, [1, 6, 6, 2]).loc["one"]
+    assert row["elpd"] == approx(4 * np.log(4 / 30), abs=4 * row["error"])
