@@ -1,15 +1,17 @@
 """A chain of hidden states, each seen only through a noisy observation."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
 import closedform as cf
 from closedform import checks
-from models.columns import Labels
+from models.columns import Labels, WithGaps
 
 # Made-up rolls from the occasionally dishonest casino (Durbin et al., Biological Sequence
 # Analysis, section 3.2), which now and then swaps a fair die for one that favours six.
@@ -21,7 +23,7 @@ MAX_STEPS, MAX_STATES = 300, 20
 
 
 def build_model(
-    seen: list[int], start: ArrayLike, transition: ArrayLike, emission: ArrayLike
+    seen: Sequence[int | None], start: ArrayLike, transition: ArrayLike, emission: ArrayLike
 ) -> pm.Model:
     """Return the model of a sequence of symbols, which like the states are numbered from 0."""
     with pm.Model() as model:
@@ -30,7 +32,8 @@ def build_model(
         for step in range(1, len(seen)):
             chain.append(pm.Categorical(f"state_{step}", moves[chain[-1]]))
         for step, symbol in enumerate(seen):
-            pm.Categorical(f"seen_{step}", symbols[chain[step]], observed=symbol)
+            if symbol is not None:
+                pm.Categorical(f"seen_{step}", symbols[chain[step]], observed=symbol)
         pm.Deterministic("state", pt.stack(chain))
     return model
 
@@ -46,7 +49,7 @@ def example() -> pm.Model:
 
 
 def hidden_markov(
-    seen: Labels | None = None,
+    seen: WithGaps[Labels] | None = None,
     *,
     transition: ArrayLike | None = None,
     emission: ArrayLike | None = None,
@@ -62,7 +65,8 @@ def hidden_markov(
     Parameters
     ----------
     seen : str or array_like
-        The symbols in the order in which they were seen: a list, or one word such as HHTH.
+        The symbols in the order in which they were seen: a list, or one word such as HHTH. A gap
+        is a step at which nothing was seen.
     transition : array_like
         A row for each state, with the probabilities of the next state.
     emission : array_like
@@ -70,7 +74,8 @@ def hidden_markov(
     start : array_like, optional
         The probabilities of the first state. By default they are equal.
     symbols : array_like, optional
-        The symbols, in the order of emission's columns. By default those that were seen, sorted.
+        The symbols, in the order of emission's columns. Needed unless they are numbers or single
+        letters, which are by default those that were seen, sorted.
 
     Returns
     -------
@@ -82,8 +87,10 @@ def hidden_markov(
         transition = TRANSITION if transition is None else transition
         emission = EMISSION if emission is None else emission
     is_word = isinstance(seen, str) and not (symbols is not None and seen in np.ravel(symbols))
-    seen = checks.labels("seen", list("".join(str(seen).split())) if is_word else seen)
-    checks.sized("seen", len(seen), "steps", least=1, most=MAX_STEPS)
+    steps = np.array(list("".join(str(seen).split())) if is_word else seen, dtype=object, ndmin=1)
+    checks.sized("seen", len(steps), "steps", least=1, most=MAX_STEPS)
+    is_gap = pd.isna(steps)
+    steps = checks.labels("seen", np.where(is_gap, "", steps) if is_gap.any() else steps.tolist())
     transition = np.atleast_2d(checks.distribution("transition", transition, ndim=2))
     states = transition.shape[1]
     checks.sized("transition", states, "states", least=2, most=MAX_STATES)
@@ -94,17 +101,28 @@ def hidden_markov(
         raise checks.InputError("emission", f"must have a row for each of the {states} states")
     start = checks.distribution("start", np.full(states, 1 / states) if start is None else start)
     checks.one_each("start", start, states, "state")
-    known = checks.in_order(seen) if symbols is None else checks.distinct("symbols", symbols)
+    known = _sorted(steps[~is_gap]) if symbols is None else checks.distinct("symbols", symbols)
     if len(known) != emission.shape[1]:
         problem = f"has {emission.shape[1]} columns, but the symbols are {', '.join(known[:20])}"
         raise checks.InputError("emission", f"{problem}: give symbols, one for each column")
-    checks.require("seen", seen, np.isin(seen, known), f"must be one of {', '.join(known)}")
+    is_known = np.isin(steps, known) | is_gap
+    checks.require("seen", steps, is_known, f"must be one of {', '.join(known)}")
 
-    model = build_model([known.index(each) for each in seen], start, transition, emission)
+    codes = [None if gap else known.index(each) for each, gap in zip(steps, is_gap, strict=True)]
+    model = build_model(codes, start, transition, emission)
     model.settings = {"symbols": " ".join(known)}
     model.auxiliary = [variable.name for variable in model.free_RVs]  # `state` holds them all
     model.conclusions = partial(_likeliest_states, model, states)
     return model
+
+
+def _sorted(seen: np.ndarray) -> list[str]:
+    """Return the symbols that were seen, if they have an order that goes without saying."""
+    known = checks.in_order(seen)
+    if max(map(len, known), default=0) > 1 and pd.isna(pd.to_numeric(known, errors="coerce")).any():
+        problem = f"may have its columns in any order of {', '.join(known[:20])}"
+        raise checks.InputError("emission", f"{problem}: give symbols, one for each column")
+    return known
 
 
 def _likeliest_states(model: pm.Model, states: int) -> list[str]:

@@ -90,19 +90,21 @@ def poisson_regression(
     predict : array_like, DataFrame or dict, optional
         New values of the predictors, at which to predict.
     new_exposure : float or array_like, optional
-        The exposure of the cases to predict, for all or for each. By default 1.
+        The exposure of the cases to predict, for all or for each. If the data have an exposure,
+        counts are predicted only when this is given.
 
     Returns
     -------
     pm.Model
         With `intercept` and `slopes` (by predictor). With predict, also each new case's
-        `rate_new` for a unit of exposure, and its count `y_new`.
+        `rate_new` for a unit of exposure, and its count `y_new` if its exposure is known.
     """
     if checks.none_given(x, y, exposure, weights, factors):
         x, y, exposure = {"age": AGES, "smoker": SMOKER}, DEATHS, YEARS
     design, name = Design(x, factors), getattr(y, "name", None) or "y"
     label, rows = str(name) if exposure is None else f"{name} / exposure", len(design.matrix)
     y = checks.one_each("y", checks.counts("y", y, ndim=1), rows, "row of x")
+    predicts_counts = exposure is None or new_exposure is not None
     y, exposure = design.repeat(weights, y, _exposures("exposure", exposure, rows))
     centre, mean, sd = priors.coefficients(design, prior_mean, prior_sd, LEVEL_SD)
 
@@ -114,7 +116,8 @@ def poisson_regression(
         new_exposure = _exposures("new_exposure", new_exposure, len(model.coords["new"]))
         with model:
             rate = pm.Deterministic("rate_new", pm.math.exp(log_rate), dims="new")
-            pm.Poisson("y_new", rate * new_exposure, dims="new")
+            if predicts_counts:
+                pm.Poisson("y_new", rate * new_exposure, dims="new")
     model.settings, model.auxiliary = design.baselines, ["level"]
     model.plot_fit = RegressionPlot(
         design, y / exposure, label, np.exp, lambda rate: rate / exposure

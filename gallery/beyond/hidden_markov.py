@@ -38,7 +38,8 @@ with pm.Model() as model:
     for step in range(1, len(seen)):
         chain.append(pm.Categorical(f"state_{step}", moves[chain[-1]]))
     for step, symbol in enumerate(seen):
-        pm.Categorical(f"seen_{step}", symbols[chain[step]], observed=symbol)
+        if symbol is not None:  # None stands for a roll that nobody saw
+            pm.Categorical(f"seen_{step}", symbols[chain[step]], observed=symbol)
     pm.Deterministic("state", pt.stack(chain))
 
 post = cf.exact(model)

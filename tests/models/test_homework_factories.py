@@ -166,3 +166,17 @@ def test_an_experiments_worth():
 def test_bad_input_is_named(build, message):
     with pytest.raises(InputError, match=message):
         build()
+
+
+def test_the_order_of_symbols_that_are_words_is_never_guessed():
+    tables = {"transition": np.full((2, 2), 0.5), "emission": [[0.1, 0.9], [0.6, 0.4]]}
+    with pytest.raises(ValueError, match="give symbols"):
+        hidden_markov(["walk", "shop"], **tables)
+    post = cf.exact(hidden_markov(["walk", "shop"], symbols=["walk", "shop"], **tables))
+    assert post["state"].mean() == approx([6 / 7, 4 / 13])
+
+
+def test_a_count_is_predicted_only_where_its_exposure_is_known():
+    assert "y_new" in poisson_regression([1, 2], [4, 6], predict=[3]).named_vars
+    names = poisson_regression([1, 2], [4, 6], [100, 200], predict=[3]).named_vars
+    assert "rate_new" in names and "y_new" not in names

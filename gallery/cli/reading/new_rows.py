@@ -38,7 +38,8 @@ def read_new_rows(
             raise BadInput(f"--predict {text} has no column {lacking[0]!r}")
         new = {x: file.columns[places[x][0], kinds[x]] for x in names}
         table = pd.DataFrame({each.text: file.values[each].iloc[:, 0] for each in requests})
-        notes = file.notes
+        # The units are those of the data, which have been reported.
+        notes = [note for note in file.notes if not re.match("Column .* is in ", note)]
     else:
         cells = _typed_rows(text, names)
         new = {x: Column(cells[x], options, lambda _: "--predict", False) for x in names}
@@ -47,6 +48,10 @@ def read_new_rows(
         first_day = old[name].first_day if name in old else None
         if (first_day is None) != (column.first_day is None):
             sort = "no dates" if first_day is None else "dates"
+            raise BadInput(f"--predict must have {sort} for {name}, since the data have {sort}")
+        is_percent = name in old and old[name].unit == "percent"
+        if is_percent != (column.unit == "percent"):
+            sort = "a % sign" if is_percent else "no % sign"
             raise BadInput(f"--predict must have {sort} for {name}, since the data have {sort}")
         if first_day is not None:
             table[name] += (column.first_day - first_day) / pd.Timedelta(days=1)

@@ -48,6 +48,29 @@ def test_bad_rows_to_predict(command, rows, message):
     assert outcome.status == 2 and message in outcome.err
 
 
+def test_new_rows_have_the_units_of_the_data(command):
+    Path("a.csv").write_text("share,percent,y\n0.1,10%,1\n0.2,20%,3\n0.3,30%,2\n0.4,40%,4\n")
+    line = "fit linear-regression a.csv --y y --method exact --json"
+    assert "no % sign for share" in command(f"{line} --x share --predict 50%").err
+    assert "a % sign for percent" in command(f"{line} --x percent --predict 0.5").err
+    found = command(f"{line} --x percent --predict 50%").json["variables"]
+    assert found["mean_new[50]"]["mean"] == approx(4.5)
+
+
+def test_new_dates_claim_no_origin_of_their_own(command):
+    Path("sales.csv").write_text(SALES)
+    Path("new.csv").write_text("shop,day\nwest,2024-03-20\n")
+    text = command(f"{BY_SHOP} --predict new.csv").out
+    assert text.count("days since") == text.count("days since 2024-03-11") == 1
+
+
+def test_a_gap_in_a_chain_is_a_step(command):
+    Path("a.csv").write_text("day,seen\n1,H\n2,\n3,T\n")
+    tables = "--transition '0.9,0.1;0.2,0.8' --emission '1,0;0,1'"
+    found = command(f"fit hidden-markov a.csv --seen seen {tables} --method exact --json").json
+    assert found["variables"]["state[1]"]["mean"] == approx(0.1 * 0.8 / (0.1 * 0.8 + 0.9 * 0.1))
+
+
 def test_a_typo_makes_no_category_but_factors_does(command):
     Path("a.csv").write_text("rooms,price\n1,10\n1,12\n2,20\n2,22\n3+,41\n3+,39\n")
     line = "fit linear-regression a.csv --y price --method exact --json"
