@@ -71,7 +71,8 @@ def _verdict(route: str, program: Program, judge: Judge | None) -> tuple[Outcome
             return Outcome.WRONG, "an answer for impossible data"
         except Rejected as error:
             is_deterministic = f'Deterministic("{error.name}"' in program.source
-            if judge is None or (is_deterministic and route == "evidence"):
+            # The evidence needs no Deterministic, and a sampler needs it only at its own draws.
+            if judge is None or (is_deterministic and route in ("evidence", "sample")):
                 return Outcome.UNJUDGED, str(error)
             return Outcome.WRONG, f"an answer, where {error}"
     return Outcome.WRONG, complaint

@@ -3,12 +3,13 @@
 The exact engine, the sampler and the evidence all ask here, so that they cannot disagree.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 import pymc as pm
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
+from closedform.errors import InvalidModel
 from closedform.graph.families import IMPROPER_OPERATIONS
 from closedform.graph.internals import default_transform
 
@@ -47,6 +48,22 @@ def outside_change(model: pm.Model, allowed: Container[Variable] = ()) -> tuple[
                 "Remove the transform",
             )
     return None
+
+
+def require_fitting_transforms(model: pm.Model, variables: Iterable[Variable]) -> None:
+    """Refuse a transform with more bounds than its variable has values, which PyMC cannot sample.
+
+    PyMC gives one to a mixture of stacked components that have different ranges.
+    """
+    for variable in variables:
+        bounds = getattr(model.rvs_to_transforms.get(variable), "args_fn", None)
+        ends = () if bounds is None else bounds(*variable.owner.inputs)
+        if any(getattr(end, "ndim", 0) > variable.type.ndim for end in ends):
+            raise InvalidModel(
+                f"PyMC cannot sample '{variable.name}': its transform has more bounds than it has "
+                "values, as for a mixture whose components have different ranges",
+                "Give it default_transform=None.",
+            )
 
 
 def improper_priors(model: pm.Model) -> list[str]:

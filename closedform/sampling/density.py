@@ -24,7 +24,7 @@ from closedform.errors import ImproperPosterior, InvalidModel
 from closedform.graph.algebra import align, total
 from closedform.graph.evaluation import ShapeEvaluator, is_random
 from closedform.graph.families import IMPROPER_OPERATIONS, family_of
-from closedform.graph.guard import keeps_support
+from closedform.graph.guard import keeps_support, require_fitting_transforms
 from closedform.graph.intervals import Interval
 from closedform.graph.operations import VaryingLength
 from closedform.graph.reader import require_valid_shapes
@@ -180,6 +180,7 @@ class Density:
     def initial(self, *, transformed: bool = False, jittered: int = 0) -> Draws:
         """PyMC's starting point for the informed variables, or so many jittered copies of it."""
         variables = [self.model[name] for name in self.informed]
+        require_fitting_transforms(self.model, variables)
         expressions = make_initial_point_expression(
             free_rvs=variables,
             rvs_to_transforms=self.model.rvs_to_transforms,

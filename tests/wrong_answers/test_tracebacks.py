@@ -77,3 +77,16 @@ def test_evidence_with_stick_breaking_weights():
     found = cf.evidence(model, random_seed=1)
     assert found.error < 0.2
     assert found.log == pytest.approx(special.logsumexp(terms), abs=5 * found.error + 1e-6)
+
+
+def test_a_mixture_that_pymc_cannot_start_is_named_with_advice_that_works():
+    def model(**options):
+        with pm.Model() as built:
+            p = pm.Mixture("p", [0.3, 0.7], pm.Uniform.dist([0, 0.1], [0.8, 0.9]), **options)
+            pm.Binomial("y", 100, p, observed=40)
+        return built
+
+    with pytest.raises(cf.InvalidModel, match="default_transform=None"):
+        cf.sample(model())
+    draws = cf.sample(model(default_transform=None), random_seed=1)["posterior"]["p"]
+    assert float(draws.mean()) == pytest.approx(41 / 102, abs=0.005)
