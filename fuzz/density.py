@@ -135,5 +135,7 @@ class Density:
 @cache
 def _rewriter() -> Any:
     mode = Mode("py", "fast_run").including("local_check_parameter_to_ninf_switch")
+    # In PyTensor 3.4 this rewrite takes the wrong element of a reversed array.
+    mode = mode.excluding("local_dimshuffle_subtensor")
     for_compilers = "fusion", "inplace", "cxx_only", "BlasOpt", "local_pow_to_nested_squaring"
     return mode.excluding(*for_compilers).optimizer

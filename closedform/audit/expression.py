@@ -253,6 +253,8 @@ def _schedule(form: tuple[_Step, ...], result: int, stabilised: bool) -> _Schedu
 def _rewriter() -> Any:
     """PyMC's rewrites for a compiled density, without those that only serve a compiler."""
     mode = Mode("py", "fast_run").including("local_check_parameter_to_ninf_switch")
+    # In PyTensor 3.4 this rewrite takes the wrong element of a reversed array.
+    mode = mode.excluding("local_dimshuffle_subtensor")
     return SequentialGraphRewriter(
         # PyMC looks for a hand-written logistic function before anything can rearrange it.
         MergeOptimizer(),

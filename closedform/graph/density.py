@@ -26,7 +26,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 
 from closedform.graph.evaluation import Evaluator
-from closedform.graph.internals import log_density_formula
+from closedform.graph.internals import FAULTY_REWRITES, log_density_formula
 from closedform.graph.operations import core_name, is_basic, scalar_name, widen
 
 # How many rewritten forms are remembered.
@@ -296,7 +296,7 @@ def _rewriter() -> Any:
         "BlasOpt",
         "local_useless_unbatched_blockwise",
     )
-    usual = Mode("py", "fast_run").excluding(*for_compilers).optimizer
+    usual = Mode("py", "fast_run").excluding(*for_compilers, *FAULTY_REWRITES).optimizer
     # NumPy works out both branches of a switch, so what they share is taken outside it.
     savings = [
         PatternNodeRewriter((pt.switch, "c", (f, "a"), (f, "b")), (f, (pt.switch, "c", "a", "b")))

@@ -1,7 +1,7 @@
 """What the solvers see of a model."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from closedform.errors import NoClosedForm
@@ -26,6 +27,8 @@ from closedform.graph.transforms import Transform
 
 # These give whole numbers, though PyTensor holds them as floats.
 _STEPS = {"Ceil", "Floor", "IntDiv", "RoundHalfAwayFromZero", "RoundHalfToEven", "Sign", "Trunc"}
+# Sign is left out, since PyMC applies it to every precision.
+_JUMPS = _STEPS - {"Sign"} | {"LT", "LE", "GT", "GE", "Mod"}
 
 
 @dataclass(eq=False)
@@ -291,6 +294,15 @@ class Description:
             if scalar_name(variable.owner.op) not in _STEPS:
                 stack += variable.owner.inputs
         return True
+
+    def has_step(self, expressions: Iterable[Variable], names: Set[str]) -> bool:
+        """Whether one of these continuous unknowns passes through a comparison or a rounding."""
+        nodes = (x.owner for x in ancestors(expressions, self.names) if x not in self.names)
+        return any(
+            not names.isdisjoint(self.parents(node.inputs))
+            for node in nodes
+            if node is not None and scalar_name(node.op) in _JUMPS
+        )
 
     def without_data(self) -> "Description":
         """The prior. An observed variable is dropped, or is an unknown if anything uses it."""

@@ -12,6 +12,9 @@ from pymc.logprob.abstract import _logprob
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.type_other import NoneConst
 
+# In PyTensor 3.4 this takes the wrong element of a reversed array, as in dot(x[::-1], [1, 0]).
+FAULTY_REWRITES = ("local_dimshuffle_subtensor",)
+
 
 def default_transform(variable: Variable) -> Any:
     """The transform that PyMC gives this random variable unasked, or None."""

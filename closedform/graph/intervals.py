@@ -58,8 +58,16 @@ class Interval(Blank):
 
     def spread(self, shape: tuple[int, ...]) -> "Interval":
         """Broadcast to a tensor of this shape."""
-        low, high = (align(end, len(shape)) for end in (self.low, self.high))
+        low, high = self.low, self.high
+        if not shape and low.ndim > 1:
+            # One length of a shape that varies is bounded by all of them.
+            low, high = low.min(axis=1), high.max(axis=1)
+        low, high = align(low, len(shape)), align(high, len(shape))
         return Interval.between(np.broadcast_to(low, (len(low), *shape)), high)
+
+    def measure(self, ndim: int) -> Any:
+        """The lengths. One that varies may be any number, whatever the elements' bounds."""
+        return _unbounded((ndim,), "int64") if self.lengths is None else super().measure(ndim)
 
     def apply(self, node: Apply, inputs: list[Any], evaluator: Listener) -> Any:
         """Bounds on the node's outputs."""

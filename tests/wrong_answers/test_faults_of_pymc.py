@@ -66,3 +66,13 @@ def test_two_mixtures_that_share_their_components_are_independent():
     # The variance of 4,000 independent draws has a standard error of 0.085 here.
     assert float(sampled(model)["d"].var()) == pytest.approx(4, abs=0.43)
     assert cf.exact(model)["d"].var() == pytest.approx(4, abs=0.43)
+
+
+def test_the_first_element_of_a_reversed_array_is_the_last():
+    with pm.Model() as model:
+        x = pm.Normal("x", 0, 1, shape=2)
+        picked = pm.math.dot(pm.math.exp(x)[::-1], np.array([1, 0]))
+        pm.Normal("y", pm.math.log(picked), 1, observed=3)
+    assert cf.exact(model)["x"].mean() == pytest.approx([0, 1.5], abs=1e-3)
+    draws = cf.sample(model, random_seed=1)["posterior"]["x"].values
+    assert draws.mean(axis=(0, 1)) == pytest.approx([0, 1.5], abs=0.1)

@@ -264,12 +264,21 @@ class Weighted(Solution):
             finally:
                 if self.rule.nodes is not nodes:
                     self._list_points()
+        self._require_no_step([expression])
         return self._mixture(lambda x: x.function(expression), shape, self._cost_of([expression]))
+
+    def _require_no_step(self, expressions: list[Variable]) -> None:
+        """Refuse a jump along an outer axis: the nodes were placed without knowing of it."""
+        names = {axis.site.name for axis in self.integrand.axes}
+        own = {x for site in self.sites for x in site.parameters}
+        if self.description.has_step([x for x in expressions if x not in own], names):
+            raise NoClosedForm("this jumps where the integral may have no nodes")
 
     @override
     def prediction(self, site: Site) -> Marginal:
         if site.parents & self.plan.integrated:
             raise NoClosedForm(f"'{site.name}' has no predictive that can be written down")
+        self._require_no_step([x for part in site.mixture or [site] for x in part.parameters])
         cost = 0 if site.parents & self.plan.summed else self._cost_of(site.parameters)
         if site.family.name == "Categorical" and site.drawable:
             rows = ((w, x.mean_probabilities(site)) for w, x in self.conditionals(cost))

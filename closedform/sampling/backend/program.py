@@ -26,6 +26,7 @@ from pytensor.tensor.rewriting.math import local_exp_over_1_plus_exp
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.type import TensorType
 
+from closedform.graph.internals import FAULTY_REWRITES
 from closedform.graph.operations import scalar_name
 from closedform.sampling.points import Points, Unsupported, dependents, rebuilt
 
@@ -165,7 +166,7 @@ def stabilise(outputs: Sequence[Variable]) -> list[Variable]:
     # As in PyMC, a logistic function written by hand is found before it is rearranged.
     logistic = out2in(local_exp_over_1_plus_exp)
     outputs = rewrite_graph(list(outputs), include=["merge"], custom_rewrite=logistic)
-    return rewrite_graph(outputs, include=["canonicalize", "stabilize"])
+    return rewrite_graph(outputs, include=["canonicalize", "stabilize"], exclude=FAULTY_REWRITES)
 
 
 def _for_any_length(node: Apply, inputs: list[Variable]) -> list[Variable]:

@@ -307,3 +307,13 @@ def test_a_step_of_fifty_nats_under_a_flat_prior():
         y = np.array([-2.6, -1.94, 1.44, 0.45, -2.38, -0.22, 1.0, 3.4])
         pm.Normal("y", -0.5, tau=pm.math.switch(a < 0.613, 2, 0.8) * weights, observed=y)
         assert cf.exact()["a"].mean() == pytest.approx((0.613 + 1) / 2, abs=1e-5)
+
+
+def test_a_prediction_that_has_a_window_of_its_own():
+    with pm.Model():
+        p = pm.Beta("p", 3, 4)
+        pm.Binomial("y", 5, p, observed=2)
+        pm.Normal("later", pm.math.switch((p > 0.413) & (p < 0.437), 10, 0), 0.1)
+        later = cf.exact()["later"]
+    truth = 10 * np.diff(stats.beta.cdf([0.413, 0.437], 5, 7))[0]
+    assert abs(later.mean() - truth) < 4 * later.standard_error() < 0.1
