@@ -37,10 +37,13 @@ def command(tmp_path, monkeypatch, capfd):
 @pytest.fixture
 def replace_call(monkeypatch):
     """Replace cf.exact or cf.sample, also for the library's own calls of it."""
-    homes = {"exact": "closedform.engine.posterior", "sample": "closedform.sampling.run"}
+    inner = {
+        "exact": "closedform.engine.posterior.exact",
+        "sample": "closedform.sampling.run.sample_without_warning",
+    }
 
     def replace(name, function):
         monkeypatch.setattr(f"closedform.{name}", function)
-        monkeypatch.setattr(f"{homes[name]}.{name}", function)
+        monkeypatch.setattr(inner[name], function)
 
     return replace
