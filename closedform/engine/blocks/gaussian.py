@@ -6,12 +6,13 @@ allows a singular prior covariance, and turns the posterior into least squares, 
 Each variance may be divided by one element g that has a Gamma prior in the conjugate block. As long
 as no term links unknowns of different g, the solution at g = 1 holds for every g, and g gets a
 conjugate update. An array called `scale` holds the place of each g, or `known` if there is none.
+
+A long array of groups' effects is integrated out first, and least squares solves for the rest.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, override
+from typing import Any, override
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -19,22 +20,16 @@ from scipy import stats
 
 from closedform.engine import limits
 from closedform.engine.blocks import least_squares
-from closedform.engine.blocks.base import (
-    Block,
-    Context,
-    at_rows,
-    blame,
-    spread_out,
-    varies,
-)
+from closedform.engine.blocks.base import Block, Context, at_rows, blame, spread_out, varies
 from closedform.engine.blocks.conjugate import ConjugateBlock
+from closedform.engine.blocks.gaussian_effects import Effects, find_effects
 from closedform.engine.blocks.gaussian_prior import (
-    Equation,
+    equation,
     joint_prior,
     require_identified,
-    series_links,
 )
-from closedform.engine.blocks.gaussian_steps import update_formulas
+from closedform.engine.blocks.gaussian_steps import IN_SYMBOLS, update_formulas
+from closedform.engine.blocks.gaussian_terms import FAMILIES, Term, affine, read_term
 from closedform.engine.blocks.least_squares import Residuals, design_matrix
 from closedform.engine.blocks.wishart import WishartBlock
 from closedform.engine.marginals.base import Marginal
@@ -43,7 +38,7 @@ from closedform.graph import algebra
 from closedform.graph.algebra import NamedValues, flatten, gather, join, scatter, total
 from closedform.graph.description import Description, Site
 from closedform.graph.families import LOG_TWO_PI, innovations
-from closedform.graph.forms import Form, shared_factor
+from closedform.graph.forms import Form
 from closedform.graph.labels import listing
 from closedform.graph.law import Law, WeightedLaws
 from closedform.graph.layout import Layout
@@ -52,21 +47,6 @@ from closedform.graph.symbolic import NotConjugate
 
 # Residuals below this share of the numbers that were subtracted are rounding: about 50 steps of it.
 _PERFECT_FIT = 1e-14
-
-
-class _Noise(NamedTuple):
-    """How a family adds noise: by a covariance matrix or an sd, and whether step by step."""
-
-    matrix: bool
-    steps: bool
-
-
-_FAMILIES = {
-    "Normal": _Noise(matrix=False, steps=False),
-    "MvNormal": _Noise(matrix=True, steps=False),
-    "RandomWalk": _Noise(matrix=False, steps=True),
-    "AR": _Noise(matrix=False, steps=True),
-}
 
 
 class GaussianBlock(Block):
@@ -80,9 +60,10 @@ class GaussianBlock(Block):
         self.layout = Layout([x for x in context.layout.segments if x.name in sites])
         self.size, self.known = self.layout.size, context.layout.size
         limits.require(self.size, limits.GAUSSIANS, "the Gaussian block has {} unknowns")
-        self.cost = 8 * self.size**2 + self.size**3 // 20
         self._flat = np.zeros(self.size, dtype=bool)
-        self._equations: list[Equation] = []
+        self._priors: list[Term] = []
+        self._likelihoods: list[Term] = []
+        self._effects: Effects | None = None
         self._residuals: list[Residuals] = []
         self._constant: np.ndarray = np.zeros(1)
         # By the place of g: the number of observations, and the squares that z cannot reduce.
@@ -97,7 +78,7 @@ class GaussianBlock(Block):
     @classmethod
     @override
     def accepts(cls, site: Site, description: Description) -> bool:
-        if site.family.name in _FAMILIES:
+        if site.family.name in FAMILIES:
             return not WishartBlock.accepts(site, description)
         return not site.family.proper and site.family.support() == (-np.inf, np.inf)
 
@@ -108,75 +89,40 @@ class GaussianBlock(Block):
 
     @override
     def handles(self, site: Site) -> bool:
-        if site.family.name not in _FAMILIES:
+        if site.family.name not in FAMILIES:
             return False
         return super().handles(site) or self._conjugate.handles(site)
 
-    def _affine(self, mean: Any) -> Form:
-        """Rewrite a mean as an affine form in z."""
-        form = Form.of(mean, self.context.layout)
-        start = self.context.layout.places(next(iter(self.sites))).start if self.sites else 0
-        index = form.index - start if start else form.index
-        inside, unused = (index >= 0) & (index < self.size), form.coefficient == 0
-        if not inside.all():
-            if not np.all(inside | unused):
-                culprits = replace(form, coefficient=form.coefficient * ~inside).names()
-                raise NotConjugate(culprits, "is in the mean of a Normal, but has no Normal prior")
-            index = np.where(inside, index, 0)
-        form.require(np.all(form.power == 1) or (form.power == 1) | unused, "enters nonlinearly")
-        return replace(form, layout=self.layout, index=index)
-
-    def _read(self, site: Site) -> tuple[Form, np.ndarray, np.ndarray]:
-        """Return a site's mean, its sd or covariance at g = 1, and the place of each g."""
-        mean, spread, *_ = site.arguments(self.context.evaluate)
-        mean, matrix = self._affine(mean), _FAMILIES[site.family.name].matrix
-        if not isinstance(spread, Form):
-            return mean, spread.astype(float), np.full((1,) * (spread.ndim - matrix), self.known)
-        self._scale_names += spread.names()
-        statistics = self._conjugate.statistics
-        if not matrix:
-            factor, index, unknown = statistics.as_rate(spread, -2, site)
-            return mean, factor, np.where(unknown, index, self.known)
-        factor, index, power, _ = np.broadcast_arrays(*spread.monomial(), spread.offset[:1])
-        index, power = shared_factor(spread, factor, index, power)
-        statistics.require_rates(spread, index, -power, site)
-        return mean, factor, np.where(power == 0, self.known, index)[..., None]
-
-    def _lags(self, site: Site) -> np.ndarray:
-        """Return the weights that a series gives its earlier values; a random walk's is 1."""
-        for lags in site.arguments(self.context.evaluate)[2:]:
-            if isinstance(lags, Form):
-                raise blame([lags], f"multiplies the earlier values of '{site.name}'")
-            return lags
-        return np.ones((1,) * (len(site.shape) + 2))
+    def _read(self, site: Site, power: float = 1.0) -> Term:
+        term = read_term(site, self.context, self.layout, power)
+        self._scale_names += term.scale_names
+        if not term.noise.matrix:
+            self._valid = self._valid & (total(term.spread <= 0) == 0)
+        return term
 
     @override
     def add_prior(self, site: Site) -> None:
-        places, size = self.layout.places(site.name), site.size
         if self.context.flat or not site.family.proper:
-            self._flat[places] = True
-            return
-        noise, (mean, spread, scale) = _FAMILIES[site.family.name], self._read(site)
-        links = None
-        if noise.steps or mean.coefficient.any():
-            links = design_matrix(mean, site.shape).reshape(-1, size, self.size)
-            if noise.steps:
-                links = links + series_links(self._lags(site), site.shape, places, self.size)
-        if noise.matrix:
-            side = site.shape[-1]
-            root = flatten(algebra.square_root(spread), (*site.shape, side))
-            root = root.reshape(-1, size // side, side, side)
+            self._flat[self.layout.places(site.name)] = True
         else:
-            root = flatten(spread, site.shape)[..., None, None]
-            self._valid = self._valid & (total(spread <= 0) == 0)
-        offset, scale = flatten(mean.offset, site.shape), flatten(scale, site.shape)
-        self._equations.append(Equation(places, offset, links, root, scale))
+            self._priors.append(self._read(site))
 
     @override
     def add_likelihood(self, site: Site, power: float) -> None:
-        noise, (mean, spread, scale) = _FAMILIES[site.family.name], self._read(site)
+        self._likelihoods.append(self._read(site, power))
+
+    def _shared(self, term: Term) -> Term:
+        """Rewrite a term that has no part in the effects in the layout of the other unknowns."""
+        return term._replace(mean=self._effects.without(term.mean)) if self._effects else term
+
+    def _observe(self, term: Term) -> None:
+        """Reduce a likelihood to a few rows of least squares."""
+        site, mean, spread, scale, _, lags, power = term
+        noise, effects = term.noise, self._effects
+        sees_effects = effects is not None and effects.is_in(mean)
+        mean = mean if sees_effects else self._shared(term).mean
         y = site.value(self.context.evaluate)
-        y = innovations(y, self._lags(site)) if noise.steps else y
+        y = innovations(y, lags) if noise.steps else y
         target = y - mean.offset
         shape = np.broadcast_shapes(
             target.shape[1:], scale.shape[1:], spread.shape[1 : -1 if noise.matrix else None]
@@ -191,12 +137,16 @@ class GaussianBlock(Block):
             log_spread = total(np.log(algebra.diagonal(root)), shape)
             rows = least_squares.reduce_dense(both.reshape(len(both), size, -1), scale, shape)
         else:
-            self._valid = self._valid & (total(spread <= 0) == 0)
             log_spread = total(np.log(spread), shape)
             if spread[0].size == 1:
                 # One sd for all: reduce the data once, not once for every outer point.
                 weight, spread = weight / spread.reshape(-1, 1), np.ones((1,) * spread.ndim)
-            rows = self._reduce(mean, target, spread, scale, weight)
+            if effects and sees_effects:
+                both, log_factor = effects.observe(mean, target, spread, weight)
+                self._constant, weight = self._constant + log_factor, np.ones((1, 1))
+                rows = least_squares.reduce_dense(both, scale, shape)
+            else:
+                rows = self._reduce(mean, target, spread, scale, weight)
         self._residuals.append(
             Residuals(rows.design * weight[..., None], rows.target * weight, rows.scale)
         )
@@ -204,12 +154,12 @@ class GaussianBlock(Block):
         self._count = self._count + scatter(scale, repeats, self.known + 1)
         self._constant = self._constant - power * (log_spread + size * LOG_TWO_PI / 2)
         if any(map(varies, (y, mean, scale))) or (len(spread) > 1 and not noise.matrix):
-            self.cost += (8 + self.size) * site.size
+            self.cost += (8 + self._width) * site.size
 
     def _reduce(
         self, mean: Form, target: np.ndarray, sd: np.ndarray, scale: np.ndarray, weight: np.ndarray
     ) -> Residuals:
-        if mean.width > 1 or target[0].size <= self.size:
+        if mean.width > 1 or target[0].size <= self._width:
             both = least_squares.standardised(mean, target, sd, scale)
             return least_squares.reduce_dense(both, scale, target.shape[1:])
         reduced = least_squares.reduce_groups(mean, target, sd, scale, self.known + 1)
@@ -223,11 +173,19 @@ class GaussianBlock(Block):
 
     @override
     def solve(self) -> np.ndarray:
-        if not self.size and not self._residuals:
+        if not self.size and not self._likelihoods:
             return self._constant
-        size, slots = self.size, self.known + 1
+        if not (self._scale_names or self._flat.any()):
+            self._effects = find_effects(self._priors, self._likelihoods)
+        effects, slots = self._effects, self.known + 1
+        self._width = size = effects.shared.size if effects else self.size
+        self._flat = self._flat[:size]
+        self.cost = 8 * size**2 + size**3 // 20 + 8 * (size + 2) * (self.size - size)
+        for term in self._likelihoods:
+            self._observe(term)
+        priors = [x for x in self._priors if not (effects and x.site.name == effects.name)]
         self._prior_mean, self._prior_root, self._scale, links = joint_prior(
-            self._equations, self._flat, self.known
+            [equation(self._shared(x)) for x in priors], self._flat, self.known
         )
         empty = Residuals(np.zeros((1, 1, size)), np.zeros((1, 1)), np.full((1, 1), self.known))
         design, target, row_scale = (
@@ -255,6 +213,9 @@ class GaussianBlock(Block):
         if self._scale_names:
             subtracted = np.abs(target) + (np.abs(design) @ np.abs(self._mean[..., None]))[..., 0]
             self._update_scales(count, squares, scatter(row_scale, subtracted**2, slots))
+        if effects:
+            self._mean = effects.insert(self._mean, effects.mean(self._mean))
+            self._scale = np.full((1, self.size), self.known)
         volume = self._flat.sum() * LOG_TWO_PI / 2 - algebra.log_determinant(self._triangle)
         return np.where(self._valid, self._constant + volume - squares[:, -1] / 2, -np.inf)
 
@@ -279,24 +240,37 @@ class GaussianBlock(Block):
 
     @cached_property
     def _root(self) -> np.ndarray:
-        """A square root of the posterior covariance at g = 1."""
-        return algebra.solve_lower(self._triangle.mT, self._prior_root.mT).mT
+        """A square root of the posterior covariance at g = 1, without the effects' own noise."""
+        root = algebra.solve_lower(self._triangle.mT, self._prior_root.mT).mT
+        return self._effects.insert(root, self._effects.follow(root)) if self._effects else root
+
+    def _affine(self, value: Any) -> Form:
+        return affine(value, self.context, self.layout)
 
     def _loadings(self, form: Form) -> np.ndarray:
         design = design_matrix(form, form.shape[1:])
-        return design.reshape(len(design), -1, self.size) @ self._root
+        design = design.reshape(len(design), -1, self.size)
+        if not (effects := self._effects):
+            return design @ self._root
+        return join([design @ self._root, design[..., effects.places] * effects.sd[:, None]], -1)
+
+    def _variance(self, form: Form) -> np.ndarray:
+        """Return the variance of each element of a form in z, at g = 1."""
+        if form.width == 1:
+            own = gather((self._root**2).sum(axis=-1), form.index) * form.coefficient**2
+            own = own[..., 0]
+        elif self._effects and self._effects.is_once_in(form):
+            loadings = gather(self._root, form.index) * form.coefficient[..., None]
+            own = (loadings.sum(axis=-2) ** 2).sum(axis=-1)
+        else:
+            return (self._loadings(form) ** 2).sum(axis=-1).reshape(-1, *form.shape[1:])
+        return own + self._effects.own_variance(form) if self._effects else own
 
     def _laws(self, form: Form, variance: Any = 0.0, scale: Any = None) -> WeightedLaws:
         """Give the laws of a form in z, plus independent noise of this variance and scale."""
         centre, used = form.offset, form.coefficient != 0
         if used.any():
-            centre = form.at(self._mean)
-            if form.width == 1:
-                own = gather((self._root**2).sum(axis=-1), form.index) * form.coefficient**2
-                variance = variance + own[..., 0]
-            else:
-                own = (self._loadings(form) ** 2).sum(axis=-1)
-                variance = variance + own.reshape(-1, *form.shape[1:])
+            centre, variance = form.at(self._mean), variance + self._variance(form)
             scales = gather(self._scale, form.index)
             scale = np.where(used, scales, 0).max(axis=-1) if scale is None else scale
             form.require(~used | (scales == scale[..., None]), "mixes unknowns of different scales")
@@ -325,11 +299,11 @@ class GaussianBlock(Block):
 
     @override
     def predictive(self, site: Site) -> WeightedLaws:
-        noise = _FAMILIES[site.family.name]
+        noise = FAMILIES[site.family.name]
         if noise.steps:
             how = f"drives the series '{site.name}'"
             raise blame(site.arguments(self.context.evaluate), how)
-        mean, spread, scale = self._read(site)
+        _, mean, spread, scale, *_ = read_term(site, self.context, self.layout)
         variance = np.maximum(algebra.diagonal(spread), 0) if noise.matrix else spread**2
         return self._laws(mean, variance, scale)
 
@@ -357,7 +331,7 @@ class GaussianBlock(Block):
 
     @override
     def draw(self, rng: np.random.Generator, rows: np.ndarray, given: NamedValues) -> NamedValues:
-        noise = rng.standard_normal((len(rows), self.size))
+        noise = rng.standard_normal((len(rows), self._width))
         if len(self._root) == 1:
             spread = noise @ self._root[0].T
         else:
@@ -367,6 +341,9 @@ class GaussianBlock(Block):
             spread = np.concatenate(
                 [(self._root[rows[i]] @ noise[i, :, None])[..., 0] for i in batches]
             )
+        if effects := self._effects:
+            own = rng.standard_normal((len(rows), effects.size))
+            spread[:, effects.places] += at_rows(effects.sd, rows) * own
         g = gather(self._conjugate.gamma_variates(given), at_rows(self._scale, rows))
         return self._by_name(at_rows(self._mean, rows) + spread / np.sqrt(g))
 
@@ -374,10 +351,13 @@ class GaussianBlock(Block):
     def log_density(self, values: NamedValues) -> np.ndarray:
         z = join([flatten(values[name], site.shape) for name, site in self.sites.items()], 1)
         g = gather(self._conjugate.gamma_variates(values), self._scale)
-        e = np.linalg.solve(self._prior_root, ((z - self._mean) * np.sqrt(g))[..., None])
+        offsets, own = (z - self._mean) * np.sqrt(g), np.zeros(1)
+        if self._effects:
+            offsets, own = self._effects.split(offsets)
+        e = np.linalg.solve(self._prior_root, offsets[..., None])
         volume = algebra.log_determinant(self._triangle) - np.linalg.slogdet(self._prior_root)[1]
         distance = total((self._triangle @ e) ** 2)
-        return volume + (total(np.log(g)) - distance - self.size * LOG_TWO_PI) / 2
+        return own + volume + (total(np.log(g)) - distance - self.size * LOG_TWO_PI) / 2
 
     @override
     def mode(self) -> tuple[NamedValues, NamedValues]:
@@ -387,13 +367,12 @@ class GaussianBlock(Block):
     def steps(self, marginals: Mapping[str, Marginal]) -> list[Step]:
         scales = listing(dict.fromkeys(self._scale_names), MAX_LISTED)
         given = f"Given {scales} (shown for a scale factor of 1), " if scales else ""
+        prior, mean = (self._prior_mean[0], self._prior_root[0], self._flat), self._mean[0]
         return [
             f"{given}{listing(self.sites, MAX_LISTED)} and the data are jointly Gaussian. "
             "Precisions add, and the posterior mean weights the prior mean and the data by their "
             "precisions:",
-            *update_formulas(
-                self._prior_mean[0], self._prior_root[0], self._flat, self._residuals, self._mean[0]
-            ),
+            *([IN_SYMBOLS] if self._effects else update_formulas(*prior, self._residuals, mean)),
             f"Averaged over {scales}, a Normal becomes a Student t:" if scales else "So:",
             *results(self.sites, marginals),
         ]

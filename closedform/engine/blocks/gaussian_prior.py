@@ -5,7 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from closedform.engine.blocks.base import Unidentified
+from closedform.engine.blocks.gaussian_terms import Term
+from closedform.engine.blocks.least_squares import design_matrix
 from closedform.graph import algebra
+from closedform.graph.algebra import flatten
 from closedform.graph.layout import Layout
 
 # Columns that are dependent to within this share leave a direction that rounding would decide.
@@ -20,6 +23,25 @@ class Equation(NamedTuple):
     links: np.ndarray | None
     root: np.ndarray
     scale: np.ndarray
+
+
+def equation(term: Term) -> Equation:
+    """Write one variable's prior as an equation, in the layout of its mean."""
+    site, mean, noise = term.site, term.mean, term.noise
+    places, size, width = mean.layout.places(site.name), site.size, mean.layout.size
+    links = None
+    if noise.steps or mean.coefficient.any():
+        links = design_matrix(mean, site.shape).reshape(-1, size, width)
+        if noise.steps:
+            links = links + _series_links(term.lags, site.shape, places, width)
+    if noise.matrix:
+        side = site.shape[-1]
+        root = flatten(algebra.square_root(term.spread), (*site.shape, side))
+        root = root.reshape(-1, size // side, side, side)
+    else:
+        root = flatten(term.spread, site.shape)[..., None, None]
+    offset, scale = flatten(mean.offset, site.shape), flatten(term.scale, site.shape)
+    return Equation(places, offset, links, root, scale)
 
 
 def joint_prior(
@@ -69,7 +91,7 @@ def require_identified(
         )
 
 
-def series_links(lags: np.ndarray, shape: tuple[int, ...], places: slice, size: int) -> np.ndarray:
+def _series_links(lags: np.ndarray, shape: tuple[int, ...], places: slice, size: int) -> np.ndarray:
     """Write the weights of a series' earlier values as rows of a matrix that multiplies z."""
     lags = np.broadcast_to(lags, (len(lags), *shape, lags.shape[-1]))
     lags = lags.reshape(len(lags), -1, lags.shape[-1])

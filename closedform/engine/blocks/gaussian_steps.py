@@ -9,6 +9,13 @@ from closedform.graph import algebra
 # The worked steps show matrices up to this size, if their condition number leaves six digits.
 _MAX_SHOWN, _MAX_CONDITION = 4, 1e7
 
+IN_SYMBOLS = Formula(
+    "precision = prior precision + X' noise^-1 X;  "
+    "mean = prior mean + precision^-1 X' noise^-1 (y - X prior mean)",
+    r"\Lambda = \Lambda_0 + X^\top N^{-1} X, \quad "
+    r"m = m_0 + \Lambda^{-1} X^\top N^{-1} (y - X m_0)",
+)
+
 
 def update_formulas(
     prior_mean: np.ndarray,
@@ -22,15 +29,7 @@ def update_formulas(
     `root` is a square root of the prior covariance, and `flat` marks the unknowns with no prior.
     """
     if len(root) > _MAX_SHOWN or not np.linalg.cond(root) < _MAX_CONDITION:
-        text = (
-            "precision = prior precision + X' noise^-1 X;  "
-            "mean = prior mean + precision^-1 X' noise^-1 (y - X prior mean)"
-        )
-        latex = (
-            r"\Lambda = \Lambda_0 + X^\top N^{-1} X, \quad "
-            r"m = m_0 + \Lambda^{-1} X^\top N^{-1} (y - X m_0)"
-        )
-        return [Formula(text, latex)]
+        return [IN_SYMBOLS]
     whitened = algebra.inverse(root) * ~flat[:, None]
     prior = whitened.T @ whitened
     data = sum((x.design[0].T @ x.design[0] for x in residuals), np.zeros(prior.shape))

@@ -49,12 +49,16 @@ def standardised(mean: Form, target: np.ndarray, sd: np.ndarray, scale: np.ndarr
     return join(triangles, 1)
 
 
+def triangle(both: np.ndarray) -> np.ndarray:
+    """Return rows [design, target] that say the same as these, and are no more than the columns."""
+    return np.linalg.qr(both, mode="r") if both.shape[1] > both.shape[2] else both
+
+
 def reduce_dense(both: np.ndarray, scale: np.ndarray, shape: tuple[int, ...]) -> Residuals:
     """Reduce the rows [design, target] to a triangle, provided that they share one g."""
     if scale[0].size > 1:
         return Residuals(both[..., :-1], both[..., -1], flatten(scale, shape))
-    if both.shape[1] > both.shape[2]:
-        both = np.linalg.qr(both, mode="r")
+    both = triangle(both)
     return Residuals(both[..., :-1], both[..., -1], flatten(scale.ravel(), both.shape[1:2]))
 
 
