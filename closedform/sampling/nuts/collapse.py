@@ -4,11 +4,18 @@ Equal rows become one row with a count. Where the density is at most quadratic i
 columns, as for Normal data, only their mean and covariance matter, and a few rows carry those.
 """
 
+import math
+
 import numpy as np
 import pandas as pd
+import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
+from pytensor.tensor.random.basic import PoissonRV
+from scipy.special import gammaln
 
+from closedform.graph.operations import scalar_name
 from closedform.sampling.backend.program import Program
+from closedform.sampling.density import Density
 from closedform.sampling.nuts.polynomials import degree
 from closedform.sampling.nuts.rows import RowAxes, is_sum_over_rows
 
@@ -18,6 +25,34 @@ MIN_ROWS = 200
 MAX_LABELS = 10
 # Each group of measurements takes a QR decomposition, in a loop in Python.
 MAX_GROUPS = 2000
+
+
+def linear_in_data(density: Density, name: str) -> Variable:
+    """Return an observed variable's log density, spelled so that its data can be collapsed.
+
+    PyMC's own spelling serves, except for Poisson counts y with a mean of rate * exposure. Their
+    log density is y log(rate) - rate * exposure plus a constant, so only the two sums matter.
+    """
+    node, term = density.variables[name].owner, density.terms[name]
+    if not isinstance(node.op, PoissonRV) or density.shape(term)[0] < MIN_ROWS:
+        return term
+    (mean,) = node.op.dist_params(node)
+    is_product = mean.owner is not None and scalar_name(mean.owner.op) == "Mul"
+    factors = mean.owner.inputs if is_product else []
+    unknown = [x for x in factors if density.involved(x)]
+    if len(unknown) != 1:
+        return term
+    known = density.at({})
+    exposure = math.prod(known(x)[0].astype(float) for x in factors if x is not unknown[0])
+    counts, exposure = np.broadcast_arrays(known(density.symbols[name])[0].astype(float), exposure)
+    with np.errstate(all="ignore"):
+        constant = counts * np.log(exposure) - gammaln(counts + 1)
+    if not np.isfinite(constant).all() or np.ptp(exposure) == 0:
+        return term
+    rate, at_zero = unknown[0], density.number(np.where(counts == 0, 0, -np.inf))
+    counts, exposure, constant = map(density.number, (counts, exposure, constant))
+    logs = counts * pt.log(pt.switch(rate > 0, rate, 1)) - rate * exposure + constant
+    return pt.switch(rate > 0, logs, pt.switch(pt.eq(rate, 0), at_zero, -np.inf))
 
 
 def collapsed(program: Program, weights: list[Variable]) -> list[np.ndarray] | None:

@@ -11,7 +11,7 @@ from closedform.sampling.backend.program import Program
 from closedform.sampling.density import Density, Draws
 from closedform.sampling.discrete.summation import Summation
 from closedform.sampling.discrete.supports import Support
-from closedform.sampling.nuts.collapse import collapsed
+from closedform.sampling.nuts.collapse import collapsed, linear_in_data
 from closedform.sampling.nuts.coordinates import Coordinates, coordinates
 from closedform.sampling.nuts.edges import Edges, find_edges, orderings, within
 from closedform.sampling.points import Points, Unsupported, Values, batches, gather, substitute
@@ -119,7 +119,8 @@ class Target:
                 plain.append(pt.logsumexp(shares + offset, axis=0))
             elif name in density.observed and term.ndim and not supports:
                 self._weights.append(density.number(np.ones(density.shape(term)[0])))
-                plain.append(self._weights[-1] * term.sum(axis=tuple(range(1, term.ndim))))
+                rows = linear_in_data(density, name)
+                plain.append(self._weights[-1] * rows.sum(axis=tuple(range(1, term.ndim))))
             else:
                 plain.append(term)
 

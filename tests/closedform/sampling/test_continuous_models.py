@@ -123,6 +123,22 @@ def test_a_million_observations(family):
     assert_agrees(model, "collapsed")
 
 
+def test_counts_with_exposures_are_collapsed():
+    generator = np.random.default_rng(0)
+    hours, group = generator.uniform(0.1, 50, 5000), generator.integers(2, size=5000)
+    with pm.Model() as model:
+        rate = pm.Gamma("rate", 2, 1, shape=2)
+        pm.Poisson("y", hours * rate[group], observed=generator.poisson(hours * (0.2 + group)))
+    assert_agrees(model, "collapsed")
+
+
+def test_a_rate_of_zero_can_give_counts_of_zero():
+    with pm.Model() as model:
+        rate = pt.maximum(pm.Normal("x"), 0)
+        pm.Poisson("y", rate * np.linspace(0.001, 0.01, 400), observed=np.zeros(400, int))
+    assert_agrees(model, "collapsed")
+
+
 def test_grouped_regression_is_collapsed():
     generator = np.random.default_rng(0)
     x, group = generator.normal(size=(20_000, 2)), generator.integers(3, size=20_000)
