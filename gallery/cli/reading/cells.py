@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections.abc import Callable
+from functools import cached_property
 from itertools import product
 from typing import Any, NoReturn
 from unicodedata import normalize
@@ -31,9 +32,14 @@ TO_PYTHON = {
     name: str.maketrans(f"{mark}\N{MINUS SIGN}", ".-", f"{other} '%")
     for name, (mark, other) in MARKS.items()
 }
+# Lines that are each empty or a number as programs write it, and one that may be 1.200 for 1200.
+PLAIN = re.compile(r"(?:(?:-?[0-9]++(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]++)?+)?+\n)*+")
+PROVES_POINT = re.compile(r"\.(?![0-9]{3}\n)")
 # How else dates are written, once the marks between their parts are all spaces.
 NAMED_MONTHS = ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y"]
 CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+# Dates that look like numbers: 31.01 and 20240131.
+NO_YEAR, NO_MARKS = re.compile(r"[0-3]\d[./][0-3]\d\.?"), re.compile(r"(19|20)\d{6}")
 # A year of two digits that Python would put later than this is as likely a century earlier.
 LAST_SHORT_YEAR = 2049
 
@@ -63,12 +69,35 @@ class Column:
         self.where, self.decimal_commas = where, decimal_commas
         self.declared = set(map(key, options.missing))
         self.gaps = (MISSING | PERHAPS_MISSING | self.declared) - set(map(key, options.not_missing))
-        self.codes, distinct = pd.factorize(cells.to_numpy())
-        self.every = {cell: tidy(cell) for cell in distinct}
-        self.texts = {c: text for c, text in self.every.items() if text.casefold() not in self.gaps}
+        self.codes, self.distinct = pd.factorize(cells.to_numpy())
         self.unit, self.is_names = "", False
         self.first_day: Any = None
         self.as_date: Callable[[float], str] | None = None
+
+    @cached_property
+    def every(self) -> dict[str, str]:
+        """The tidy text of each different cell."""
+        return {cell: tidy(cell) for cell in self.distinct}
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """The same, without the cells that stand for a missing value."""
+        return {cell: text for cell, text in self.every.items() if text.casefold() not in self.gaps}
+
+    def _plain_numbers(self) -> pd.Series | None:
+        """Convert a column that leaves nothing to ask all at once; None for any other."""
+        lines, options = "\n".join(self.distinct) + "\n", self.options
+        if (
+            options.decimal == "comma"
+            or options.missing
+            or options.not_missing
+            or lines.count("\n") != len(self.distinct)
+            or not PLAIN.fullmatch(lines)
+            or ("." in lines and not PROVES_POINT.search(lines))
+        ):
+            return None
+        values = np.where(self.distinct == "", "nan", self.distinct).astype(float)
+        return pd.Series(values[self.codes], self.cells.index)
 
     def labels(self) -> pd.Series:
         """Return the names as they were typed, and NaN where one is missing."""
@@ -96,14 +125,18 @@ class Column:
     def predictors(self) -> pd.Series:
         """Return names if no cell is a number or a date, and else what `times` does."""
         values = self.times()
-        is_words = set(map(type, values.dropna().unique())) == {str}
+        is_words = values.dtype == object and set(map(type, values.dropna().unique())) == {str}
         return self.labels() if is_words else values
 
     def times(self) -> pd.Series:
         """Return numbers as they are, and dates as the days since the earliest one."""
-        options, texts, first = self.options, [*self.texts.values()], next(iter(self.texts), "")
-        no_year = all(re.fullmatch(r"[0-3]\d[./][0-3]\d\.?", cell.strip()) for cell in self.texts)
-        no_marks = all(re.fullmatch(r"(19|20)\d{6}", text) for text in texts)
+        options, top = self.options, next(filter(None, self.distinct), "")
+        may_be_date = NO_YEAR.fullmatch(top) or NO_MARKS.fullmatch(top)
+        if not may_be_date and (plain := self._plain_numbers()) is not None:
+            return plain
+        texts, first = [*self.texts.values()], next(iter(self.texts), "")
+        no_year = all(NO_YEAR.fullmatch(cell.strip()) for cell in self.texts)
+        no_marks = all(map(NO_MARKS.fullmatch, texts))
         if no_year and (options.year or not options.decimal):
             texts = [f"{text} {options.year or 2000}" for text in texts]  # 2000 has a 29 February
         if no_marks and (options.dates or not options.decimal):
@@ -126,6 +159,8 @@ class Column:
 
     def numbers(self, *, truth_values: bool = True) -> pd.Series:
         """Return floats, with NaN for gaps. Other text stays, for the model to refuse."""
+        if (plain := self._plain_numbers()) is not None:
+            return plain
         texts = self.texts
         if truth_values and all(text.casefold() in ("true", "false") for text in texts.values()):
             return self._by_row({cell: float(key(cell) == "true") for cell in texts})

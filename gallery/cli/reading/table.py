@@ -2,11 +2,11 @@
 
 import argparse
 import re
+from array import array
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -81,7 +81,8 @@ class DataFile:
     def _read_rows(self, used: list[int]) -> tuple[pd.DataFrame, dict[int, str]]:
         """Return the used cells of the rows that may be data, and any labels such as "mean"."""
         header, skipped = self.header, set(self.options.skip_rows)
-        width, pick, rows, labels, blank = len(header.names), itemgetter(*used), {}, {}, []
+        width, numbers, labels, blank = len(header.names), array("q"), {}, []
+        columns: dict[int, list[str]] = {place: [] for place in used}
         self._ask_about_more_header()
         for number, row in self.sheet.rows(header.separator, strict=True):
             if number <= header.row:
@@ -100,12 +101,14 @@ class DataFile:
                     self._left_out[reason].append(number)
                     continue
                 row = row + [""] * (width - len(row))
-            if label := totals.LABEL.search(f"\t{line}\t"):
+            if line.islower() and (label := totals.LABEL.search(f"\t{line}\t")):  # has letters
                 labels[number] = label[1]
-            rows[number] = pick(row)
-        last = max(rows, default=0)
+            numbers.append(number)
+            for place, column in columns.items():
+                column.append(row[place])
+        last = numbers[-1] if numbers else 0
         self._left_out["of empty cells"] = [number for number in blank if number < last]
-        return pd.DataFrame([*rows.values()], pd.Index([*rows], int), used, object), labels
+        return pd.DataFrame(columns, np.array(numbers, int), dtype=object), labels
 
     def _lacks_numbers(self, row: list[str]) -> bool:
         """Tell whether a row cannot be data, as it has no number where most rows have one."""
