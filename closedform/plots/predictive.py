@@ -25,7 +25,9 @@ MOST_SIMULATED = 5_000_000
 REPLICATED = "replicated data (median, 89%)"
 
 
-def plot_predictive_check(model: Any, draws: Any, *, random_seed: int | None = 0) -> "Figure":
+def plot_predictive_check(
+    model: Any, draws: Any, *, random_seed: int | None = 0, simulated: dict[str, Any] | None = None
+) -> "Figure":
     """Draw each observed variable beside replicates simulated from the posterior.
 
     Parameters
@@ -35,6 +37,8 @@ def plot_predictive_check(model: Any, draws: Any, *, random_seed: int | None = 0
         Posterior draws, from a sampler or from `Posterior.draw`.
     random_seed : int, optional
         Seeds the simulation.
+    simulated : dict, optional
+        What `replicate` has already returned, to save simulating again.
 
     Returns
     -------
@@ -43,8 +47,8 @@ def plot_predictive_check(model: Any, draws: Any, *, random_seed: int | None = 0
     model = pm.modelcontext(model)
     if not model.observed_RVs:
         raise ValueError("The model observes no data, so there is nothing to check.")
-    subjects = []
-    for name, (observed, replicates) in replicate(model, draws, random_seed).items():
+    subjects, simulated = [], simulated or replicate(model, draws, random_seed)
+    for name, (observed, replicates) in simulated.items():
         variable = model[name]
         discrete = np.dtype(variable.dtype).kind != "f"
         positions = model_axes(model, name, observed.shape)

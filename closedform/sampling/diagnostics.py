@@ -11,7 +11,6 @@ import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from closedform.threads import one_at_a_time
 
@@ -158,5 +157,15 @@ def _statistics(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _normal_scores(block: np.ndarray) -> np.ndarray:
     """Replace each element's draws by the Normal quantiles of their ranks (Blom, 1958)."""
-    ranks = rankdata(block.reshape(len(block), -1), axis=1)
-    return ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(block.shape)
+    flat = block.reshape(len(block), -1)
+    count, order = flat.shape[1], np.argsort(flat, axis=1)
+    # This is scipy.stats.rankdata without its stable sort, which takes most of the time.
+    # Tied draws share the mean of their ranks, which is a whole number or half way between two.
+    starts = np.diff(np.take_along_axis(flat, order, axis=1), prepend=-np.inf) != 0
+    first = np.flatnonzero(starts)
+    ties = np.diff(first, append=flat.size)
+    table = ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
+    scores = np.empty(flat.shape)
+    ranked = np.repeat(table[2 * (first % count) + ties - 1], ties).reshape(flat.shape)
+    np.put_along_axis(scores, order, ranked, axis=1)
+    return np.where(np.isnan(flat).any(axis=1, keepdims=True), np.nan, scores).reshape(block.shape)

@@ -89,7 +89,8 @@ def _hold_continuous(quantity: Quantity, generator: np.random.Generator) -> list
         if outside.any():
             findings.append(_impossible(label, draws[i], outside))
         elif spread[i] != 0:
-            findings.append(_hold_uniform(label, uniforms[i], draws[i], _reference_size(reference)))
+            size = _reference_size(reference)
+            findings.append(_hold_uniform(label, uniforms[i], draws[i], size, len(draws)))
     return findings
 
 
@@ -143,20 +144,24 @@ def _uniforms(
 
 
 def _hold_uniform(
-    label: str, uniforms: np.ndarray, draws: np.ndarray, reference_size: float
+    label: str, uniforms: np.ndarray, draws: np.ndarray, reference_size: float, elements: int
 ) -> Finding:
-    """Test the quantiles, the location and the width of draws that should be uniform."""
+    """Test the quantiles, the location and the width of one of so many `elements`."""
     if np.isnan(uniforms).any():
         raise ValueError(f"The CDF of {label} is NaN at some of the draws.")
-    occurs = uniforms <= PROBABILITIES[:, None, None]
-    below = hold_events(occurs, PROBABILITIES, reference_size, np.sign(PROBABILITIES - 0.5))
-
     # For uniform u, the mean and variance of u are 1/2 and 1/12; of (2u - 1)^2, 1/3 and 4/45.
     series = np.array([uniforms, (2 * uniforms - 1) ** 2])
     excess = series.mean(axis=(1, 2)) - [1 / 2, 1 / 3]
     ess = 1 / (1 / effective_size(series) + 1 / reference_size)
     location, width = scores = excess * np.sqrt(ess / [1 / 12, 4 / 45])
-    p_values = np.append(below.p_values, 2 * special.ndtr(-np.abs(scores)))
+    p_values = 2 * special.ndtr(-np.abs(scores))
+
+    # Bonferroni's rule turns any p-value above this into 1.
+    harmless = 1 / (elements * (len(PROBABILITIES) + len(scores)))
+    occurs, sides = uniforms <= PROBABILITIES[:, None, None], np.sign(PROBABILITIES - 0.5)
+    enough = harmless if p_values.min() > harmless else np.inf
+    below = hold_events(occurs, PROBABILITIES, reference_size, sides, enough)
+    p_values = np.append(below.p_values, p_values)
 
     quantile, share = PROBABILITIES[below.worst], below.shares[below.worst]
     side = "below"

@@ -113,6 +113,7 @@ def hold_events(
     expected: np.ndarray,
     reference_size: float = np.inf,
     sides: np.ndarray | None = None,
+    enough: float = np.inf,
 ) -> EventTests:
     """Test how often each event occurs, by a binomial test on its effective number of visits.
 
@@ -120,9 +121,15 @@ def hold_events(
     in a sample, `reference_size` is its size. `sides` is -1 for an event about a lower tail, 1 for
     one about an upper tail and otherwise 0, since how a chain moves in one tail says little about
     the other.
+
+    An ESS is slow to find, and only raises a p-value. So it is left out if the p-values of
+    independent draws are all above `enough`.
     """
-    shares, ess = occurs.mean(axis=(1, 2)), effective_size(occurs)
-    expected = np.clip(expected, 0, 1)
+    shares, expected = occurs.mean(axis=(1, 2)), np.clip(expected, 0, 1)
+    ess = np.full(len(shares), float(occurs[0].size))
+    if enough < 1 and (least := _test(shares, ess, expected, reference_size)).min() > enough:
+        return EventTests(shares, expected, least, ess)
+    ess = effective_size(occurs)
     rarer_share = np.minimum(shares, 1 - shares)
     visits = rarer_share * ess
     # An ESS that is estimated from v visits has a relative error of about 1 / sqrt(v).
@@ -135,11 +142,16 @@ def hold_events(
     missed = rarer_share < np.minimum(expected, 1 - expected)
     borrowed = np.minimum(np.where(missed, ess, cautious), slowest)
     cautious = np.where(seldom & lenders.any(axis=1), borrowed, cautious)
+    return EventTests(shares, expected, _test(shares, cautious, expected, reference_size), ess)
+
+
+def _test(
+    shares: np.ndarray, size: np.ndarray, expected: np.ndarray, reference_size: float
+) -> np.ndarray:
+    """The p-values of these shares among so many independent draws."""
     if np.isfinite(reference_size):
-        p_values = _two_sample_test(shares, cautious, expected, reference_size)
-    else:
-        p_values = _binomial_test(shares * cautious, (1 - shares) * cautious, expected)
-    return EventTests(shares, expected, p_values, ess)
+        return _two_sample_test(shares, size, expected, reference_size)
+    return _binomial_test(shares * size, (1 - shares) * size, expected)
 
 
 def _binomial_test(hits: np.ndarray, misses: np.ndarray, chance: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ def page_parts(analysis: Analysis, names: list[str]) -> dict[str, Any]:
 
     def predictive() -> str:
         return _data_url(
-            plots.plot_predictive_check(model, analysis.draws, random_seed=analysis.seed)
+            plots.plot_predictive_check(model, analysis.draws, simulated=analysis.replicates)
         )
 
     def fit() -> str:
