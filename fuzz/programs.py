@@ -11,8 +11,11 @@ from fuzz.families import CONTINUOUS, DISCRETE, REAL, UNIT, Domain, Row, whole
 HEADER = "import numpy as np\nimport pymc as pm\nimport pytensor.tensor as pt\n"
 # The fewest states at which brute force cuts off a count that has no upper bound.
 COUNT_STATES = 330
+# The percentage of programs with each number of continuous scalars. More than three lead to Sobol
+# points or to an integral for each group, which take seconds.
+DIMENSIONS = {0: 40, 1: 40, 2: 13, 3: 2, 4: 3, 5: 1, 6: 1}
 # The joint discrete states that brute force can afford, by the number of continuous scalars.
-MAX_STATES = {0: COUNT_STATES**2, 1: COUNT_STATES, 2: 6, 3: 1}
+MAX_STATES = {0: COUNT_STATES**2, 1: COUNT_STATES, 2: 6, 3: 1, 4: 16, 5: 8, 6: 4}
 # Arrays whose length varies are evaluated one state at a time, so there must be few states.
 MAX_RAGGED_STATES = 300
 
@@ -74,7 +77,7 @@ class _Writer:
 
     def __init__(self, seed: int) -> None:
         self.random = Random(seed)
-        self.dimension = self.random.choices([0, 1, 2, 3], [42, 42, 14, 2])[0]
+        self.dimension = self.random.choices(list(DIMENSIONS), list(DIMENSIONS.values()))[0]
         self.program = Program(ragged=self.dimension == 0 and self.random.random() < 0.15)
         self.expressions = Expressions(self.random, self.program.ragged)
         self.chance = self.expressions.chance
@@ -89,7 +92,7 @@ class _Writer:
         )
         plan = [True] * discrete + [False] * self.dimension
         self.random.shuffle(plan)
-        for name, is_discrete in zip("abcdefg", plan, strict=False):
+        for name, is_discrete in zip("abcdefgh", plan, strict=False):
             if is_discrete or self.program.dimension < self.dimension:
                 self.unknown(name, is_discrete)
         if self.chance(0.2):
@@ -157,9 +160,12 @@ class _Writer:
         has_parent = bool(self.terms) and (name == "later" or self.chance(0.4))
         parents = [self.random.choice(self.terms)] if has_parent else []
         # If none of these tries fits, the program goes without the variable.
+        # What room is left may go to one vector, as the effects of groups do.
+        room = self.dimension - self.program.dimension
+        effects = [room, room, 3] if self.dimension > 3 and room > 1 else []
         for _ in range(20):
             row = self.row(DISCRETE if discrete else CONTINUOUS, "prior", parents)
-            lengths = [0, 0, 0, 2, 3, 3, 4, 8] if discrete else [0, 0, 0, 2]
+            lengths = [0, 0, 0, 2, 3, 3, 4, 8] if discrete else [0, 0, 0, 2, *effects]
             unknown = Unknown(name, row.domain, self.random.choice(lengths))
             if self.fits(unknown):
                 shape = [f"shape={unknown.length}"] if unknown.length else []

@@ -2,6 +2,8 @@
 
 The grid is refined a few times, and the last two versions are kept. Their difference is the error
 of each number, and a number whose error is large, or that leans on the grid's ends, is not used.
+Beyond three scalars a grid has too many cells, so random ones stand for all, as in VEGAS (Lepage,
+1978).
 """
 
 from dataclasses import dataclass
@@ -23,6 +25,11 @@ THOROUGH = {0: 4, 1: 8, 2: 5, 3: 2.5}
 # With many discrete states the cells are fewer, to keep one grid near this many points.
 POINTS = 40_000
 MAX_COUNT_STATES = 2000
+# Beyond three scalars: the cells on each axis, and the random points of the successive grids.
+RANDOM_CELLS = 60
+RANDOM_POINTS = (*[20_000] * 7, 60_000, 200_000, 200_000)
+# Their error is this many standard errors of their weighted mean, and may be at most so large.
+STANDARD_ERRORS, MAX_RANDOM_ERROR = 6, 0.15
 # The difference between two grids is multiplied by this to make a tolerance.
 SAFETY = 4
 # Grids that differ by more than this, in nats or sds, have not settled.
@@ -67,9 +74,18 @@ class Truth:
 
     def __init__(self, program: Program, thorough: bool = False) -> None:
         self.program, self.density = program, Density(program)
-        dimension = program.dimension
+        self._max_outer = MAX_OUTER_SHARE[min(program.dimension, 3)]
+        if program.dimension > 3:
+            self._visit_random_cells(thorough)
+        else:
+            self._visit_all_cells(thorough)
+        self._require_settled()
+        for grid in {id(grid): grid for grid in (self.coarse, self.fine)}.values():
+            grid.values = self.density.completed(grid.values)
+
+    def _visit_all_cells(self, thorough: bool) -> None:
+        program, dimension = self.program, self.program.dimension
         self.least_error = LEAST_ERROR[dimension]
-        self._max_outer = MAX_OUTER_SHARE[dimension]
         scale = THOROUGH[dimension] if thorough else 1
         states = prod(x.states for x in program.unknowns)
         counts = [int(size * scale) for size in CELLS[dimension]]
@@ -80,17 +96,28 @@ class Truth:
             self.least_error /= max(room, 0.3)
         reach = np.clip(COUNT_STATES * room, COUNT_STATES, MAX_COUNT_STATES)
         reach = int(reach * (THOROUGH[0] if thorough else 1))
-        axes: list[States | Cells] = [
-            States(x.domain, reach) if x.domain.discrete else Cells.covering(x.domain, counts[0])
-            for x in program.unknowns
-            for _ in range(x.axes)
-        ]
-        self.coarse = self.fine = self._grid(axes)
+        self.coarse = self.fine = self._grid(self._covering(counts[0], reach))
         for count in counts[1:]:
             self.coarse, self.fine = self.fine, self._grid(self._refined(self.fine, count))
-        self._require_settled()
-        for grid in {id(grid): grid for grid in (self.coarse, self.fine)}.values():
-            grid.values = self.density.completed(grid.values)
+
+    def _visit_random_cells(self, thorough: bool) -> None:
+        generator, scale = np.random.default_rng(thorough), 5 if thorough else 1
+        axes = self._covering(RANDOM_CELLS, COUNT_STATES)
+        grids = []
+        for count in RANDOM_POINTS:
+            grids.append(self._grid(axes, (scale * count, generator)))
+            axes = self._refined(grids[-1], RANDOM_CELLS)
+        self.coarse, self.fine = grids[-2:]
+        self.least_error = STANDARD_ERRORS * float(np.linalg.norm(self.fine.weights))
+        if self.least_error > MAX_RANDOM_ERROR:
+            raise Untrusted("a few random cells hold all the weight")
+
+    def _covering(self, cells: int, states: int) -> list[States | Cells]:
+        return [
+            States(x.domain, states) if x.domain.discrete else Cells.covering(x.domain, cells)
+            for x in self.program.unknowns
+            for _ in range(x.axes)
+        ]
 
     @property
     def log_evidence(self) -> Moment:
@@ -112,6 +139,8 @@ class Truth:
         sd_settled = outer[1] <= self._max_outer and abs(sd - other_sd) <= (
             MAX_DIFFERENCE * sd + 1e-9 * abs(mean)
         )
+        # An element that is the same in all cells may differ in a sliver between their points.
+        sd_settled &= sd > 0 or self.program.dimension == 0
         low, high = self.quantiles(name, element, [0.1, 0.9])
         scale = sd if sd_settled else high - low
         mean_settled = outer[0] <= self._max_outer and abs(mean - other_mean) <= (
@@ -151,6 +180,8 @@ class Truth:
     def draw(self, count: int, generator: np.random.Generator) -> Values:
         """Independent draws of the unknowns, by rejection from points spread over the cells."""
         grid, envelope = self.fine, 3
+        if self.program.dimension > 3:
+            raise Untrusted("random cells are too few to draw from")
         chosen = generator.choice(len(grid.weights), 2 * envelope * count, p=grid.weights)
         if self.program.dimension == 0:
             return {name: x[chosen[:count]] for name, x in grid.values.items()}
@@ -190,9 +221,19 @@ class Truth:
             values[unknown.name] = stacked.astype(int if unknown.domain.discrete else float)
         return values, log_volume
 
-    def _grid(self, axes: list[States | Cells]) -> Grid:
-        cells = np.indices([len(axis) for axis in axes]).reshape(len(axes), -1)
-        values, log_volume = self._points(axes, cells)
+    def _grid(
+        self, axes: list[States | Cells], chance: tuple[int, np.random.Generator] | None = None
+    ) -> Grid:
+        """The middles of all cells, or as many random points as `chance` says."""
+        lengths = [len(axis) for axis in axes]
+        if chance is None:
+            cells = np.indices(lengths).reshape(len(axes), -1)
+            values, log_volume = self._points(axes, cells)
+        else:
+            count, generator = chance
+            cells = generator.integers(lengths, size=(count, len(axes))).T
+            values, log_volume = self._points(axes, cells, generator.random(cells.shape))
+            log_volume += np.log(prod(lengths) / count)
         prior, likelihood = self.density.log_terms(values)
         log_weight = np.where(likelihood == -np.inf, -np.inf, prior + likelihood + log_volume)
         outer = np.any([axis.outer[own] for axis, own in zip(axes, cells, strict=True)], axis=0)
