@@ -1,6 +1,8 @@
 """The verdict on a sampler's draws."""
 
 from dataclasses import replace
+from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from closedform.verdict import health
 from closedform.verdict.comparison import Comparison
 from closedform.verdict.joint_tests import (
     MOST_JOINT_ELEMENTS,
+    ROUNDING,
     TOGETHER,
     Samples,
     hold_jointly,
@@ -31,6 +34,9 @@ from closedform.verdict.statistics import Finding, detectable_shift, failures, f
 DENSITY_BUDGET, FEWEST_POINTS = 2_000_000, 50
 # Where a larger share of exact draws has no finite density, rounding at a bound would decide.
 MOST_UNDEFINED = 0.001
+# A Deterministic is worked out again at this many draws. It is wrong if more than this share of
+# them are this many sds out, which no rounding of the unknowns would cause.
+RECOMPUTED, MOST_MISMATCHED, MISMATCH = 200, 0.05, 0.25
 NOT_APPROVAL = "This checks the computation, not whether the model suits the data."
 
 
@@ -72,6 +78,7 @@ def judge_draws(result: Comparison, reference: Reference) -> Comparison:
 
     jointly = _hold_unknowns_jointly(result.quantities, reference)
     jointly += _hold_log_density([each for each in raw if each.free], reference)
+    jointly += _hold_deterministics(raw, [each.name for each in tested], reference)
     findings = singly + jointly
     result = replace(result, findings=findings, detectable_shift=detectable_shift(findings))
     judgement = _conclude(result, singly, bool(reference.draws))
@@ -189,3 +196,24 @@ def _hold_log_density(unknowns: list[Quantity], reference: Reference) -> list[Fi
     how = "less" if ranks[: len(at_drawn)].mean() < ranks.mean() else "more"
     text = f"the draws combine the values in ways that are {how} probable than they should be"
     return [hold_statistic(Samples(at_drawn.reshape(chains, -1), at_exact), TOGETHER, text)]
+
+
+def _hold_deterministics(
+    quantities: list[Quantity], tested: list[str], reference: Reference
+) -> list[Finding]:
+    """A finding for each tested Deterministic that is not what the same draw's unknowns give."""
+    step = max(prod(quantities[0].values.shape[:2]) // RECOMPUTED, 1)
+    drawn = {x.name: np.concatenate(x.values[:, ::step]) for x in quantities}
+    unknowns = {x.name: drawn[x.name] for x in quantities if x.free}
+    findings = []
+    for name in (x.name for x in quantities if not x.free and x.name in tested):
+        right = unless_refused(partial(reference.deterministic, name, unknowns))
+        if right is None:
+            continue
+        with np.errstate(all="ignore"):
+            allowed = MISMATCH * right.std(axis=0) + ROUNDING * (1 + np.abs(right))
+            shares = (np.abs(drawn[name] - right) > allowed).mean(axis=0)
+        if np.any(shares > MOST_MISMATCHED):
+            text = f"{name} is not what the unknowns of the same draw give"
+            findings.append(Finding(name, 0.0, text))
+    return findings

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pymc as pm
 
 from closedform.engine.marginals.empirical import Empirical
-from closedform.errors import or_else
+from closedform.errors import InvalidModel, or_else
 from closedform.graph.description import Description
 from closedform.graph.reader import read
 from closedform.verdict.quantities import variable_shapes
@@ -75,6 +76,20 @@ class Reference:
         if tree is None:
             return {}
         return {str(name): array.values[0] for name, array in tree["posterior"].data_vars.items()}
+
+    def deterministic(self, name: str, values: dict[str, np.ndarray]) -> np.ndarray | None:
+        """A Deterministic at these draws of the unknowns, or None if it needs more than those."""
+        solved, count = self.posterior.solved, len(next(iter(values.values())))
+        expression = solved.expression(name)
+        parents = solved.description.parents([expression])
+        if not parents <= values.keys():
+            return None
+        kinds = {x: int if solved.description.sites[x].discrete else float for x in parents}
+        # Draws that are out of range or undefined are for the other tests to find.
+        with np.errstate(all="ignore"), suppress(InvalidModel):
+            given = {x: values[x].astype(kind) for x, kind in kinds.items()}
+            return solved.evaluate(expression, given, count).astype(float)
+        return None
 
     @cached_property
     def _description(self) -> Description:

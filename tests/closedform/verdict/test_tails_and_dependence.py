@@ -133,3 +133,15 @@ def test_copies_of_one_chain_are_not_four_chains(random):
     chain = stats.beta(5, 9).rvs(1000, random_state=random)
     result = cf.compare(examples.coin(), tree(p=np.tile(chain, (4, 1))))
     assert result.verdict == "inconclusive" and "copies" in result.reason
+
+
+@pytest.mark.parametrize("function", [np.exp, lambda x: x > 0.5])
+def test_a_deterministic_shuffled_apart_from_its_unknown_disagrees(random, function):
+    with pm.Model() as model:
+        pm.Deterministic("d", function(pm.Normal("x")))
+    x = random.normal(size=SIZE)
+    rounded = tree(x=x.astype("float32"), d=function(x))
+    assert cf.compare(model, rounded).verdict == "agree"
+    result = cf.compare(model, tree(x=x, d=shuffled(function(x), random)))
+    assert result.verdict == "disagree"
+    assert "d is not what the unknowns of the same draw give" in result.reason
