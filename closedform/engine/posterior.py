@@ -127,6 +127,7 @@ class Posterior(Mapping[str, Marginal]):
         return self.solved.description
 
     @quietly
+    @one_at_a_time
     def audit(self, model: pm.Model) -> None:
         """Raise `AuditFailed` unless this agrees with PyMC's own evaluation of `model`.
 
@@ -145,6 +146,7 @@ class Posterior(Mapping[str, Marginal]):
         return name in self._names
 
     @quietly
+    @one_at_a_time
     def __getitem__(self, key: "str | Variable") -> Marginal:
         """The marginal of a name, or of an expression in the model's variables: `post[b - a]`."""
         if isinstance(key, Variable):
@@ -202,6 +204,7 @@ class Posterior(Mapping[str, Marginal]):
         return Probability.of(marginal)
 
     @quietly
+    @one_at_a_time
     def joint(self, *names: str) -> "DataArray":
         """The joint probabilities of discrete variables, with a labelled axis for each element."""
         require_names(*names)
@@ -212,6 +215,7 @@ class Posterior(Mapping[str, Marginal]):
         return joint_table(self.solved, names)
 
     @quietly
+    @one_at_a_time
     def predictive(self, name: str, data: Mapping[str, ArrayLike] | None = None) -> Marginal:
         """The distribution of a new observation of `name`, given the data.
 
@@ -244,6 +248,7 @@ class Posterior(Mapping[str, Marginal]):
         return self._queries.prediction(site)
 
     @quietly
+    @one_at_a_time
     def prior(self) -> "Posterior":
         """The same model with its data ignored."""
         for site in self._description.sites.values():
@@ -256,6 +261,7 @@ class Posterior(Mapping[str, Marginal]):
         return prior
 
     @quietly
+    @one_at_a_time
     def logpdf(self, values: Mapping[str, ArrayLike]) -> float:
         """The log of the joint posterior density (or mass) at a value for every unknown."""
         if missing := [name for name in self.variables if name not in values]:
@@ -270,6 +276,7 @@ class Posterior(Mapping[str, Marginal]):
         return float(self.solved.log_density(point)[0])
 
     @quietly
+    @one_at_a_time
     def draw(self, n: int = 1000, random_seed: Any = None) -> "DataTree":
         """Draw `n` times, jointly and independently. Returns one chain in ArviZ's format."""
         from arviz_base import from_dict
@@ -292,6 +299,7 @@ class Posterior(Mapping[str, Marginal]):
         )
 
     @quietly
+    @one_at_a_time
     def summary(
         self,
         var_names: Iterable[str] | str | None = None,
@@ -309,6 +317,7 @@ class Posterior(Mapping[str, Marginal]):
         return summarise(labelled, ci_prob, ci_kind)
 
     @quietly
+    @one_at_a_time
     def explain(self) -> Explanation:
         """The worked steps: text when printed, LaTeX in Jupyter."""
         return explain(self.solved, self, self.no_evidence)
@@ -331,6 +340,7 @@ class Posterior(Mapping[str, Marginal]):
         return "\n".join(lines)
 
     @quietly
+    @one_at_a_time
     def _repr_html_(self) -> str:
         labelled, room = [], _ROWS_SHOWN
         for name in self.variables:

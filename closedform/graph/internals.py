@@ -4,16 +4,29 @@ Either project may move such a name in any release. Then this file is the one to
 `tests/closedform/graph/test_internals.py` says which name it was.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import _logprob
 from pytensor.graph.basic import Apply, Variable
+from pytensor.tensor.rewriting.uncanonicalize import local_dimshuffle_subtensor
 from pytensor.tensor.type_other import NoneConst
 
 # In PyTensor 3.4 this takes the wrong element of a reversed array, as in dot(x[::-1], [1, 0]).
 FAULTY_REWRITES = ("local_dimshuffle_subtensor",)
+
+
+@contextmanager
+def without_faulty_rewrites() -> Iterator[None]:
+    """Switch `FAULTY_REWRITES` off, for a call such as `pm.sample` that chooses its own mode."""
+    rewrite = local_dimshuffle_subtensor.fn
+    local_dimshuffle_subtensor.fn = lambda graph, node: None
+    try:
+        yield
+    finally:
+        local_dimshuffle_subtensor.fn = rewrite
 
 
 def default_transform(variable: Variable) -> Any:

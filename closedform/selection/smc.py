@@ -73,11 +73,16 @@ def log_evidence(model: pm.Model, random_seed: int | None) -> tuple[float, float
 
     Raises `ValueError` where the runs are too poor for that error to be trusted.
     """
+    # Imported here, since an exact evidence needs neither Numba nor nutpie.
+    from closedform.sampling.backend.compiler import compiling
+    from closedform.selection.floor import log_evidence_floor
+
     generator = np.random.default_rng(random_seed)
-    flat, particles = flatten(model, (RUNS + 1) * PARTICLES, generator)
-    pilot, *starts = np.split(particles, RUNS + 1)
-    kernel = _Kernel(flat)
-    _run(kernel, pilot, generator)
+    with compiling():
+        flat, particles = flatten(model, (RUNS + 1) * PARTICLES, generator)
+        pilot, *starts = np.split(particles, RUNS + 1)
+        kernel = _Kernel(flat)
+        _run(kernel, pilot, generator)
     kernel.fitting = False
     logs, least_variances = np.transpose([_run(kernel, start, generator) for start in starts])
     # A run estimates the evidence, not its logarithm, so that is what is averaged.
@@ -86,9 +91,6 @@ def log_evidence(model: pm.Model, random_seed: int | None) -> tuple[float, float
     if spread > LARGEST_SPREAD:
         raise _unreliable(f"its runs differ by up to {np.ptp(logs):.2g} in the log evidence")
     error = float(FEW_RUNS * spread / np.sqrt(RUNS))
-    # Imported here, since an exact evidence needs neither Numba nor nutpie.
-    from closedform.selection.floor import log_evidence_floor
-
     if (floor := log_evidence_floor(model, generator)) > log + FLOOR_ERRORS * error + FLOOR_MARGIN:
         raise _unreliable(
             f"it gives {log:.2f} for the log evidence, but missed a part of the posterior that "

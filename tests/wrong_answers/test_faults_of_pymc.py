@@ -70,9 +70,11 @@ def test_two_mixtures_that_share_their_components_are_independent():
 
 def test_the_first_element_of_a_reversed_array_is_the_last():
     with pm.Model() as model:
-        x = pm.Normal("x", 0, 1, shape=2)
+        x = pm.Normal("x", [3, 2], 1)
         picked = pm.math.dot(pm.math.exp(x)[::-1], np.array([1, 0]))
         pm.Normal("y", pm.math.log(picked), 1, observed=3)
-    assert cf.exact(model)["x"].mean() == pytest.approx([0, 1.5], abs=1e-3)
+    assert cf.exact(model)["x"].mean() == pytest.approx([3, 2.5], abs=1e-3)
     draws = cf.sample(model, random_seed=1)["posterior"]["x"].values
-    assert draws.mean(axis=(0, 1)) == pytest.approx([0, 1.5], abs=0.1)
+    assert draws.mean(axis=(0, 1)) == pytest.approx([3, 2.5], abs=0.1)
+    right = stats.norm.logpdf(3, 2, np.sqrt(2))
+    assert_evidence(cf.evidence(model, method="smc", random_seed=1), right)

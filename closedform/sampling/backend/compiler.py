@@ -23,6 +23,8 @@ from numba.core.errors import NumbaWarning
 from nutpie.compile_pymc import address_as_void_pointer
 from pytensor.link.numba.cache import NUMBA_CACHE_PATH, compile_numba_function_src
 
+from closedform.graph.internals import without_faulty_rewrites
+
 NUMBERS = types.CPointer(types.float64)
 # What nutpie calls: (size, position, gradient, log density, table) -> 0, or a reason for failure.
 DENSITY_SIGNATURE = types.int64(types.uint64, NUMBERS, NUMBERS, NUMBERS, types.voidptr)
@@ -37,7 +39,7 @@ class DamagedCache(OSError):
 @contextmanager
 def compiling() -> Iterator[list[warnings.WarningMessage]]:
     """Enclose anything that may compile, and collect its warnings instead of showing them."""
-    with warnings.catch_warnings(action="always", record=True) as notes:
+    with warnings.catch_warnings(action="always", record=True) as notes, without_faulty_rewrites():
         warnings.simplefilter("ignore", NumbaWarning)
         try:
             yield notes

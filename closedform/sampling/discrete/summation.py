@@ -14,11 +14,12 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.gradient import disconnected_grad
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Variable, clone
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import toposort
 
 from closedform.graph.operations import scalar_name
+from closedform.sampling.backend.program import stabilise
 from closedform.sampling.density import Density, Draws
 from closedform.sampling.discrete.indices import with_clipped_indices
 from closedform.sampling.discrete.plates import conjuncts, factors, is_plate
@@ -38,6 +39,8 @@ from closedform.sampling.points import (
 IMPOSSIBLE = -1e200
 # The most table entries that are summed without a compiler, which take 160 MB.
 MAX_CELLS = 20_000_000
+# Links that round to 0 or 1, and whose logs PyTensor's rewrites keep accurate.
+SATURATING = ("Sigmoid", "Exp", "Erf", "Erfc")
 
 
 @dataclass
@@ -144,7 +147,7 @@ class Summation:
                 grids[density.symbols[name]] = density.number(states)
             continuous = [density.symbols[x] for x in density.informed if x not in self.supports]
             factor = _with_shared_shapes(density, factor, scope)
-            factor = _checked_by_state(factor, list(grids))
+            factor = _stabilised(_checked_by_state(factor, list(grids)), density.unknowns)
             values = vectorize_graph(_guard_logs(factor, list(grids), continuous), grids)
         values = self._by_element(values, scope, len(scope))
         return LogWeights(scope, pt.switch(values > IMPOSSIBLE, values, IMPOSSIBLE))
@@ -265,6 +268,22 @@ def _checked_by_state(factor: Variable, discrete: list[Variable]) -> Variable:
             holds = pt.all([part for each in conditions for part in map(pt.all, conjuncts(each))])
             memo[node.outputs[0]] = pt.switch(holds, value, -np.inf)
     return substitute([factor], memo)[0]
+
+
+def _stabilised(factor: Variable, unknowns: list[Variable]) -> Variable:
+    """Apply the rewrites for accuracy now, while they can still see a log(1 - sigmoid(x)).
+
+    The guards and the axes for the states come between its operations. The rewrites are slow, so a
+    factor that they cannot improve is left alone.
+    """
+    varying = dependents([factor], unknowns)
+    links = [x for x in varying if x.owner and scalar_name(x.owner.op) in SATURATING]
+    linked = dependents([factor], links)
+    if not any(x.owner and scalar_name(x.owner.op) in ("Log", "Log1p") for x in linked):
+        return factor
+    # They work in place, and the factor's nodes are shared with other graphs.
+    _, copies = clone([], [factor], copy_orphans=False)
+    return stabilise(copies)[0]
 
 
 def _guard_logs(term: Variable, discrete: list[Variable], continuous: list[Variable]) -> Variable:

@@ -125,3 +125,14 @@ def test_what_cannot_be_summed_goes_to_pymc():
     assert tree["posterior"]["which"].mean() == pytest.approx(
         np.average(tops - 1, weights=weights), abs=0.15
     )
+
+
+@pytest.mark.parametrize("link", [pt.sigmoid, lambda x: 1 / (1 + pt.exp(-x))])
+def test_a_logistic_link_far_in_its_tail_stays_accurate_under_a_sum(link):
+    with pm.Model() as model:
+        a, z = pm.Normal("a", 50, 1), pm.Bernoulli("z", 0.5)
+        pm.Bernoulli("y", link(a + z), observed=0)
+    # The likelihood is exp(-a - z), which moves a Normal's mean down by its variance.
+    draws = sampled(model)["posterior"]
+    assert draws["a"].mean() == pytest.approx(49, abs=0.1)
+    assert draws["z"].mean() == pytest.approx(1 / (1 + np.e), abs=0.04)

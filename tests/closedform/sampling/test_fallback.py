@@ -71,3 +71,11 @@ def test_ctrl_c_ends_all_chains_at_once(monkeypatch):
     finally:
         signal.signal(signal.SIGINT, before)
     assert len(steps) == 10
+
+
+def test_the_first_element_of_a_reversed_array_is_the_last():
+    with pm.Model() as model:
+        x = pm.Normal("x", shape=2)
+        pm.Normal("y", pt.log(pt.dot(pt.exp(x)[::-1], np.array([1, 0]))), 1, observed=3)
+    draws = sampled(model)["posterior"]["x"].values
+    assert draws.mean(axis=(0, 1)) == pytest.approx([0, 1.5], abs=0.1)
