@@ -11,6 +11,7 @@ from closedform.engine import limits, planner
 from closedform.engine.blocks.plan import Plan
 from closedform.engine.functions.bounds import expression_bounds, prediction_bounds
 from closedform.engine.functions.events import event_marginal
+from closedform.engine.functions.moments import with_checked_moments
 from closedform.engine.functions.pushforward import function_marginal
 from closedform.engine.marginals.base import Marginal, Rescaled
 from closedform.engine.marginals.empirical import Empirical
@@ -21,7 +22,7 @@ from closedform.engine.solved import Solved
 from closedform.errors import InvalidModel, NoClosedForm, or_else
 from closedform.graph.algebra import NamedValues
 from closedform.graph.description import Site
-from closedform.graph.evaluation import is_random
+from closedform.graph.evaluation import Evaluator, is_random
 from closedform.graph.forms import Form
 from closedform.graph.layout import Layout, Segment
 from closedform.graph.symbolic import NotConjugate
@@ -109,8 +110,16 @@ class Queries:
             bounds = prediction_bounds(self.description, site)
             return Empirical(draws, discrete=site.discrete, bounds=bounds)
 
+        def log_sizes(evaluate: Evaluator) -> tuple[np.ndarray, np.ndarray]:
+            assert site.family.law is not None
+            mean, variance = site.family.law(*site.arguments(evaluate))("stats")
+            return np.log(np.abs(mean)), np.log(variance + mean**2)
+
         routes = [closed, integrated] if site.drawable or site.mixture else []
-        return _first_that_works(routes, drawn)
+        marginal = _first_that_works(routes, drawn)
+        if site.family.law is None or not site.drawable:
+            return marginal
+        return with_checked_moments(marginal, solved, parents, log_sizes)
 
     def replicate(self, site: Site) -> Marginal:
         """A new draw of an observed site; of one observation, if they are all alike."""
@@ -158,9 +167,14 @@ class Queries:
             bounds = expression_bounds(description, expression)
             return Empirical(draws, discrete=description.is_discrete(expression), bounds=bounds)
 
+        def log_sizes(evaluate: Evaluator) -> tuple[np.ndarray, np.ndarray]:
+            size = np.log(np.abs(description.stabiliser.expression(expression)(evaluate) * 1.0))
+            return size, 2 * size
+
         # A prediction is in no part, so the closed route would have to solve the model again.
         first = [rescaled, closed] if names & solved.predictions.keys() else [closed, rescaled]
-        return _first_that_works([*first, integrated], drawn)
+        marginal = _first_that_works([*first, integrated], drawn)
+        return with_checked_moments(marginal, solved, names, log_sizes)
 
     def _rescaled(self, expression: Variable, names: frozenset[str]) -> Marginal:
         """Elements of one variable, moved, scaled and shifted: `1 - p`, or data with their gaps."""

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.continuous import InterpolatedRV
+from pymc.logprob.basic import conditional_logp
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
@@ -300,7 +302,11 @@ def _by_pymc(site: Site, description: Description) -> Site:
             description.names[stand_in] = description.names[original]
     try:
         alone = graph_replace(variable, stand_ins, strict=False) if stand_ins else variable
-        site.parameters = [pm.logp(alone, value, warn_rvs=False)]
+        if isinstance(node.op, InterpolatedRV):
+            # It reads its table from a constant, which only this function's rewrites lay bare.
+            site.parameters = [conditional_logp({alone: value}, warn_rvs=False)[value]]
+        else:
+            site.parameters = [pm.logp(alone, value, warn_rvs=False)]
     except (NotImplementedError, RuntimeError, TypeError, ValueError) as error:
         raise NoClosedForm(f"PyMC gives no log density for '{site.name}' ({error})") from error
     site.drawable = False

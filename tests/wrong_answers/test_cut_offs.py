@@ -64,3 +64,33 @@ def test_a_mode_at_the_edge_of_the_support():
     with pm.Model() as model:
         pm.Normal("y", pm.Uniform("p", 0, 2), 1, observed=-1)
     assert cf.exact(model)["p"].mode() == pytest.approx(0, abs=1e-6)
+
+
+def rate_that_may_be_nothing(shape):
+    """Counts that a rate near zero makes unlikely, but leaves possible: another source fits too."""
+    a, b = pm.Normal("a", 1, 1.5), pm.Gamma("b", shape, 0.5)
+    sources = [pm.Poisson.dist(b / (1 + a**2)), pm.Poisson.dist(12)]
+    pm.Mixture("y", [0.5, 0.5], sources, observed=[5, 1, 2, 2])
+    return a, b
+
+
+@pytest.mark.parametrize(
+    ("shape", "has_mean", "has_sd"), [(0.8, False, False), (1.5, True, False), (2.5, True, True)]
+)
+def test_a_moment_that_a_very_thin_tail_makes_infinite_is_withheld(shape, has_mean, has_sd):
+    # Near zero the density is a multiple of b^(shape - 1), so 1 / b^k has a mean if k < shape.
+    with pm.Model() as model:
+        a, b = rate_that_may_be_nothing(shape)
+        pm.Deterministic("wait", (1 + a**2) / b)
+        pm.Exponential("next", b)
+    post = cf.exact(model)
+    for marginal in (post["wait"], post["next"], post[1 / b]):
+        assert np.isfinite([marginal.mean(), marginal.std()]).tolist() == [has_mean, has_sd]
+        assert marginal.cdf(marginal.median()) == pytest.approx(0.5, abs=1e-3)
+
+
+def test_a_state_is_found_however_pymc_rounds_it():
+    with pm.Model() as model:
+        z = pm.Bernoulli("z", 0.25)
+        pm.Deterministic("d", pt.switch(z, 200, 40) - 195 + 0.3)
+    assert cf.exact(model)["d"].pmf([5.3, 200 - 194.7, 5.3001]) == pytest.approx([0.25, 0.25, 0])

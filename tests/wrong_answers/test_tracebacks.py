@@ -90,3 +90,13 @@ def test_a_mixture_that_pymc_cannot_start_is_named_with_advice_that_works():
         cf.sample(model())
     draws = cf.sample(model(default_transform=None), random_seed=1)["posterior"]["p"]
     assert float(draws.mean()) == pytest.approx(41 / 102, abs=0.005)
+
+
+def test_an_array_with_an_interpolated_prior():
+    places, heights = np.array([0.0, 1, 3]), np.array([0.2, 1, 0.1])
+    with pm.Model() as model:
+        pm.Normal("y", pm.Interpolated("a", places, heights, shape=2), 1, observed=[0.1, 2.4])
+    grid = np.linspace(0, 3, 30_001)[:, None]
+    weights = np.interp(grid, places, heights) * np.exp(-((grid - [0.1, 2.4]) ** 2) / 2)
+    right = (grid * weights).sum(axis=0) / weights.sum(axis=0)
+    assert cf.exact(model)["a"].mean() == pytest.approx(right, abs=1e-3)

@@ -117,4 +117,6 @@ def merge(values: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarra
     states = np.where(np.abs(middle) <= error + width, 0.0, middle)
     # No state reaches past the middle of the way to its neighbour.
     room = np.nan_to_num(np.diff(states, prepend=-np.inf, append=np.inf), nan=np.inf) / 2
-    return starts, states, np.minimum(error + width, np.minimum(room[:-1], room[1:]))
+    # PyMC may reach the same state by other steps, and so with other rounding.
+    reach = np.maximum(error + width, np.nan_to_num(DEFAULT_ERROR * np.abs(states), posinf=0))
+    return starts, states, np.minimum(reach, np.minimum(room[:-1], room[1:]))
