@@ -20,7 +20,7 @@ from closedform.graph.evaluation import Evaluator, ShapeEvaluator
 from closedform.graph.families import OTHER, POTENTIAL, Family, where_rows_are_valid
 from closedform.graph.intervals import Interval
 from closedform.graph.labels import axis_labels, element_labels
-from closedform.graph.operations import scalar_name, widen
+from closedform.graph.operations import INEQUALITIES, scalar_name, widen
 from closedform.graph.support import support
 from closedform.graph.symbolic import NotConjugate, Symbolic
 from closedform.graph.transforms import Transform
@@ -28,7 +28,7 @@ from closedform.graph.transforms import Transform
 # These give whole numbers, though PyTensor holds them as floats.
 _STEPS = {"Ceil", "Floor", "IntDiv", "RoundHalfAwayFromZero", "RoundHalfToEven", "Sign", "Trunc"}
 # Sign is left out, since PyMC applies it to every precision.
-_JUMPS = _STEPS - {"Sign"} | {"LT", "LE", "GT", "GE", "Mod"}
+_JUMPS = _STEPS - {"Sign"} | INEQUALITIES | {"Mod"}
 
 
 @dataclass(eq=False)

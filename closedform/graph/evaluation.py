@@ -1,7 +1,6 @@
 """The library's one interpreter of PyTensor graphs: NumPy, many points at once, no compiling."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,11 @@ from pytensor.tensor.shape import Shape, Shape_i
 
 from closedform.errors import NoClosedForm
 from closedform.graph.internals import shape_of_one_draw
-from closedform.graph.operations import VaryingLength, fixed, perform, scalar_name, widen
+from closedform.graph.operations import VaryingLength, fixed, is_a, perform, scalar_name, widen
 from closedform.graph.symbolic import Blank, NotConjugate, Ragged, Symbolic, point_by_point
+
+_MEASURES = (Shape, Shape_i)
+_DRAWS = (RandomVariable, SymbolicRandomVariable)
 
 
 class Evaluator:
@@ -66,7 +68,7 @@ class Evaluator:
             node = variable.owner
             if variable in self.names:
                 memo[variable] = self.unknown(variable)
-            elif isinstance(variable.type, RandomType):
+            elif is_a(type(variable.type), RandomType):
                 # Not a constant, so that nothing that is drawn with it passes for one.
                 memo[variable] = None
             elif node is None:
@@ -79,12 +81,13 @@ class Evaluator:
 
     def _run(self, node: Apply) -> None:
         before = self.broken
-        result = self.draw(node) if is_random(node) else self._apply(node)
+        random = is_random(node)
+        result = self.draw(node) if random else self._apply(node)
         results = result if isinstance(result, list) else [result]
         memo, constants = self.memo, self.constants
-        constant = all(x in constants and x not in memo for x in node.inputs)
+        constant = memo.keys().isdisjoint(node.inputs) and all(x in constants for x in node.inputs)
         sound = self.broken is before or not self.broken.any()
-        home = constants if constant and sound and not is_random(node) else memo
+        home = constants if constant and sound and not random else memo
         for output, value in zip(node.outputs, results, strict=False):
             if output not in memo and output not in constants and output not in self.names:
                 home[output] = value
@@ -141,9 +144,9 @@ class Evaluator:
 
     def _apply(self, node: Apply) -> Any:
         op = node.op
-        if isinstance(op, Shape | Shape_i):
+        if is_a(type(op), _MEASURES):
             return self._measure(node)
-        if isinstance(op, OpFromGraph):
+        if is_a(type(op), OpFromGraph):
             return self.inline(op, [self(x) for x in node.inputs], {})
         inputs = [self.memo[x] if x in self.memo else self.constants[x] for x in _needed(node)]
         if len(inputs) < len(node.inputs):
@@ -152,7 +155,7 @@ class Evaluator:
 
     def _compute(self, node: Apply, inputs: list[Any]) -> Any:
         for value in inputs:
-            if isinstance(value, Symbolic):
+            if type(value) is not np.ndarray and isinstance(value, Symbolic):
                 if any(isinstance(x, Ragged) for x in inputs) and not isinstance(value, Blank):
                     return point_by_point(node, inputs, self.report)
                 return value.apply(node, inputs, self)
@@ -258,17 +261,11 @@ def _leaf(variable: Variable) -> Any:
 
 def is_random(node: Apply) -> bool:
     """Whether the node draws from a distribution."""
-    kind: Any = type(node.op)
-    return _draws(kind)
-
-
-@cache
-def _draws(kind: type) -> bool:
-    return issubclass(kind, RandomVariable | SymbolicRandomVariable)
+    return is_a(type(node.op), _DRAWS)
 
 
 def _needed(node: Apply) -> list[Variable]:
     """The inputs whose values count, and not only their shapes."""
-    if isinstance(node.op, Shape | Shape_i) or is_random(node):
+    if is_a(type(node.op), _MEASURES + _DRAWS):
         return []
     return node.inputs[1:] if scalar_name(node.op) == "Second" else node.inputs

@@ -18,6 +18,7 @@ from scipy import special
 from closedform.graph.algebra import align
 from closedform.graph.operations import (
     INDEXING,
+    INEQUALITIES,
     core_name,
     moved_inputs,
     perform,
@@ -201,7 +202,7 @@ def _logic(name: str, ends: list[Ends]) -> Ends | None:
     if name in ("Invert", "Cast"):
         always, sometimes = _truth(ends[0])
         return (1 - sometimes, 1 - always) if name == "Invert" else (always, sometimes)
-    if name not in ("GT", "GE", "LT", "LE", "EQ", "NEQ"):
+    if name not in (*INEQUALITIES, "EQ", "NEQ"):
         return None
     (low, high), (other_low, other_high) = ends[::-1] if name in ("LT", "LE") else ends
     if name in ("EQ", "NEQ"):

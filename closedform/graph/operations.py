@@ -32,6 +32,8 @@ type Report = Callable[[np.ndarray], None]
 
 INDEXING = (subtensor.Subtensor, subtensor.AdvancedSubtensor)
 WRITING = (subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor)
+# The names of the comparisons that split the number line in two.
+INEQUALITIES = frozenset({"LT", "LE", "GT", "GE"})
 UNCHANGED = (ViewOp, DeepCopyOp, SpecifyShape, basic.ScalarFromTensor, basic.TensorFromScalar)
 
 
@@ -68,7 +70,8 @@ _ELEMENTWISE: dict[str, Any] = {
 # way to write them, and the fuzzer holds all of them against PyMC.
 _BASIC_SCALAR = {
     *("Add", "Sub", "Mul", "TrueDiv", "Neg", "Reciprocal", "Sqr", "Sqrt", "Pow", "Abs", "Sign"),
-    *("LT", "LE", "GT", "GE", "EQ", "NEQ", "AND", "OR", "XOR", "Invert"),
+    *INEQUALITIES,
+    *("EQ", "NEQ", "AND", "OR", "XOR", "Invert"),
     *("Switch", "Cast", "Identity", "Second"),
 }
 _BASIC_ARRAY = {"Sum", "All", "Any", "Dot", "MatrixInverse", "Shape", "Shape_i"}
@@ -85,6 +88,11 @@ class VaryingLength(NoClosedForm):
         advice: str = "Keep shapes fixed, and select with pm.math.switch.",
     ) -> None:
         super().__init__(reason, advice)
+
+
+# As `issubclass`. PyTensor's classes are abstract, which makes the plain test of each operation
+# cost more than the arithmetic at a few points.
+is_a: Callable[[type, Any], bool] = cache(issubclass)
 
 
 def is_basic(node: Apply) -> bool:
@@ -110,8 +118,8 @@ def fixed(value: np.ndarray) -> np.ndarray:
 
 def scalar_name(op: Any) -> str:
     """The name of an elementwise operation, or '' for any other."""
-    inner = op.scalar_op if isinstance(op, Elemwise) else op
-    return type(inner).__name__ if isinstance(inner, scalar.ScalarOp) else ""
+    inner = type(op.scalar_op if is_a(type(op), Elemwise) else op)
+    return inner.__name__ if is_a(inner, scalar.ScalarOp) else ""
 
 
 def core_name(op: Any) -> str:
@@ -189,7 +197,8 @@ def _elementwise(op: Any, node: Apply, inputs: list[Any], report: Report) -> Any
         roughly = function(*(widen(x, float) for x in inputs))
         if np.abs(roughly).max(initial=0) > _LARGEST_INTEGER:
             return np.trunc(roughly)
-    return widen(function(*inputs), dtype)
+    result = function(*inputs)
+    return result if result.dtype == float and dtype == "float64" else widen(result, dtype)
 
 
 for _unchanged in UNCHANGED:

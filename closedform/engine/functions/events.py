@@ -19,7 +19,7 @@ from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.table import Tabulated
 from closedform.engine.solved import Solved
 from closedform.errors import NoClosedForm, or_else
-from closedform.graph.operations import core_name, scalar_name
+from closedform.graph.operations import INEQUALITIES, core_name, scalar_name
 from closedform.graph.symbolic import NotConjugate
 
 # By the number of axes, the nodes along each. A margin has corners, so every axis needs many.
@@ -64,7 +64,7 @@ def _table(chances: np.ndarray, shape: tuple[int, ...], error: float) -> Tabulat
 def _margin(event: Variable) -> Variable:
     node = event.owner
     name = "" if node is None else scalar_name(node.op)
-    if name in ("GT", "GE", "LT", "LE"):
+    if name in INEQUALITIES:
         left, right = (x.astype("float64") for x in node.inputs)
         return left - right if name in ("GT", "GE") else right - left
     if name in ("Cast", "Identity") or (node is not None and isinstance(node.op, ViewOp)):

@@ -15,7 +15,7 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.elemwise import DimShuffle
 
 from closedform.graph.algebra import align
-from closedform.graph.operations import core_name, scalar_name
+from closedform.graph.operations import INEQUALITIES, core_name, scalar_name
 from closedform.sampling.density import Density
 from closedform.sampling.nuts.coordinates import Coordinates, transform_of
 from closedform.sampling.nuts.polynomials import degree
@@ -141,7 +141,7 @@ def _implied_by(condition: Variable, truth: bool) -> Iterator[Ordering]:
         return
     name = scalar_name(node.op) or core_name(node.op)
     each_part = ("AND", "All") if truth else ("OR", "Any")
-    if name in ("LT", "LE", "GT", "GE"):
+    if name in INEQUALITIES:
         left, right = node.inputs
         yield (left, right) if name.startswith("L") == truth else (right, left)
     elif name in (*each_part, "Invert", "MakeVector", "DimShuffle", "ScalarFromTensor", "Cast"):

@@ -25,6 +25,7 @@ from pytensor.tensor.elemwise import CAReduce
 from closedform.graph.algebra import align
 from closedform.graph.operations import (
     INDEXING,
+    INEQUALITIES,
     VaryingLength,
     core_name,
     index_entries,
@@ -129,7 +130,7 @@ class Fingerprint(Blank):
             return reduce(_product, codes)
         if name in _COMMUTATIVE:
             return self._hash(name, reduce(np.add, map(_mix, codes)))
-        if name in ("GE", "LE", "GT", "LT"):
+        if name in INEQUALITIES:
             margin = first - last if name.startswith("G") else last - first
             return self._hash("GE" if name.endswith("E") else "GT", margin)
         if name in ("Log", "Log1p"):
