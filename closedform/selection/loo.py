@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from arviz_stats.base import array_stats
 from scipy import special
 
 from closedform.engine.posterior import exact
@@ -27,6 +28,9 @@ from closedform.selection.observations import observed_values
 
 # Exact draws are cheap, so as many are taken as give this many log likelihoods, within bounds.
 _CELLS, _FEWEST_DRAWS, _MOST_DRAWS = 2_000_000, 4_000, 100_000
+# Observations are worked through in runs of about this many log likelihoods, which fit in the
+# processor's cache.
+_RUN = 500_000
 # ArviZ holds several arrays with a number for each draw and observation: 2 GB for this many.
 MOST_OBSERVATIONS = 10_000
 
@@ -125,7 +129,16 @@ def _estimate(logs: xr.DataArray, method: str) -> Score:
             efficiency = min(float(az.ess(logs, method="mean").mean()) / count, 1.0)
             if (r_hat := float(az.rhat(logs).max())) > VERDICT_MAX_R_HAT:
                 doubts.append(f"the chains disagree, with an R-hat of {r_hat:.2f}")
-    log_weights, shapes = _smoothed(logs, efficiency)
+    logs = logs.transpose("observation", ...)
+    log_weights, shapes = xr.zeros_like(logs), xr.zeros_like(logs[:, 0, 0])
+    influence, step = np.zeros(count), max(_RUN // count, 1)
+    for start in range(0, len(logs), step):
+        run = slice(start, start + step)
+        own = np.ascontiguousarray(logs.to_numpy()[run].reshape(-1, count))
+        smooth, shapes[run] = _smoothed(own, efficiency)
+        log_weights[run] = smooth.reshape(-1, *logs.shape[1:])
+        # The delta method for a sum of logs of weighted means (Owen, Monte Carlo, section 9.2).
+        influence += (special.softmax(smooth + own, 1) - special.softmax(smooth, 1)).sum(axis=0)
     tree = xr.DataTree.from_dict({"log_likelihood": logs.to_dataset(name="data")})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # its doubts are read from the result
@@ -134,24 +147,18 @@ def _estimate(logs: xr.DataArray, method: str) -> Score:
         )
     if poor := int((shapes > result.good_k).sum()):
         doubts.append(f"leaving out {poor} of the observations changes the posterior too much")
-    # The delta method for a sum of logs of weighted means (Owen, Monte Carlo, section 9.2).
-    weights = special.softmax(log_weights.transpose(*logs.dims).to_numpy(), axis=(0, 1))
-    influence = special.softmax((log_weights + logs).transpose(*logs.dims).to_numpy(), axis=(0, 1))
-    error = np.sqrt(np.sum((influence - weights).sum(axis=-1) ** 2) / efficiency)
+    error = np.sqrt(np.sum(influence**2) / efficiency)
     return Score(result, float(error), method, "; ".join(doubts))
 
 
-def _smoothed(logs: xr.DataArray, efficiency: float) -> tuple[xr.DataArray, xr.DataArray]:
-    """The log weights of the draws for each observation left out, and their Pareto shapes.
+def _smoothed(logs: np.ndarray, efficiency: float) -> tuple[np.ndarray, np.ndarray]:
+    """The log weights of the draws for each observation (row) left out, and their Pareto shapes.
 
     Where the largest weight recurs throughout the tail, as under a discrete posterior, there is
     no tail to smooth, and the plain weights are right.
     """
-    over = ["chain", "draw"]
-    log_weights = -logs - special.logsumexp(-logs.to_numpy(), axis=(0, 1))
-    shapes = xr.zeros_like(logs[0, 0])
-    ties = (logs == logs.min(over)).sum(over).to_numpy()
-    if (has_tail := ties < np.sqrt(logs[..., 0].size)).any():
-        smooth, shape = logs[..., has_tail].azstats.psislw(r_eff=efficiency, dim=over)
-        log_weights[..., has_tail], shapes[has_tail] = smooth.transpose(*logs.dims), shape
+    log_weights, shapes = special.log_softmax(-logs, axis=1), np.zeros(len(logs))
+    ties = (logs == logs.min(axis=1, keepdims=True)).sum(axis=1)
+    if (has_tail := ties < np.sqrt(logs.shape[1])).any():
+        log_weights[has_tail], shapes[has_tail] = array_stats.psislw(logs[has_tail], efficiency)
     return log_weights, shapes

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from threading import Timer
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,13 @@ from closedform.graph.reader import require_valid_shapes
 from closedform.sampling.intended import intended_model
 from closedform.sampling.mixtures import mixture_evidence
 from closedform.sampling.relabel.labels import exchangeable
+from closedform.sampling.report import Reporter
 from closedform.selection import loo, smc
 from closedform.selection.observations import require_same_data
 from closedform.threads import one_at_a_time
+
+# A ranking names the model that it is working on once that has taken so many seconds.
+_SILENT_SECONDS = 1
 
 
 @dataclass(frozen=True, repr=False)
@@ -116,6 +121,7 @@ def rank(
     prior: Mapping[str, float] | None = None,
     random_seed: int | None = None,
     check_data: bool = True,
+    progressbar: bool | None = None,
 ) -> pd.DataFrame:
     """Rank models of the same data by their evidence, or by how well they predict.
 
@@ -133,6 +139,8 @@ def rank(
     check_data : bool
         Whether to refuse models that do not observe the same values. Turn it off only where two
         forms of the data have the same probability, such as 6 heads and the counts (6, 4).
+    progressbar : bool, optional
+        False is silent. By default a model that takes over a second is named on standard error.
 
     Returns
     -------
@@ -160,8 +168,9 @@ def rank(
     if by == "loo":
         if check_data:
             loo.require_same_order(models)
-        return loo.table(dict(zip(models, _for_each(loo.score, models, random_seed), strict=True)))
-    results = _for_each(evidence, models, random_seed)
+        scores = _for_each(loo.score, models, random_seed, Reporter(progressbar))
+        return loo.table(dict(zip(models, scores, strict=True)))
+    results = _for_each(evidence, models, random_seed, Reporter(progressbar))
     logs = np.array([each.log for each in results])
     with np.errstate(divide="ignore"):
         joint = logs + np.log(weights)
@@ -181,18 +190,26 @@ def rank(
 
 
 def _for_each[Result](
-    judge: Callable[..., Result], models: Mapping[str, pm.Model], random_seed: int | None
+    judge: Callable[..., Result],
+    models: Mapping[str, pm.Model],
+    random_seed: int | None,
+    reporter: Reporter,
 ) -> list[Result]:
     """Judge each model with a seed of its own, and name the model in any refusal."""
     seeds = np.random.default_rng(random_seed).integers(2**32, size=len(models))
     results = []
     for (name, model), seed in zip(models.items(), seeds, strict=True):
+        message = f"Working on model {name!r}, {len(results) + 1} of {len(models)}."
+        progress = Timer(_SILENT_SECONDS, reporter.say, [message])
+        progress.start()
         try:
             results.append(judge(model, random_seed=int(seed)))
         except NoClosedForm as error:
             raise type(error)(f"Model {name!r}: {error.reason}", error.advice) from error
         except ValueError as error:
             raise ValueError(f"Model {name!r}: {error}") from error
+        finally:
+            progress.cancel()
     return results
 
 

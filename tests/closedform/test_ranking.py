@@ -1,5 +1,7 @@
 """Evidences against the textbook's formulas, and the ranking of models."""
 
+import threading
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -168,3 +170,17 @@ def test_smc_gives_no_number_where_all_its_runs_miss_a_distant_peak():
         cf.evidence(model, method="smc", random_seed=1)
     floor = float(str(refusal.value).split("at least ")[1].split(". ")[0])
     assert truth - 0.2 < floor < truth + 0.05
+
+
+@pytest.mark.parametrize("progressbar", [None, False])
+def test_a_slow_model_is_named_unless_silence_is_asked_for(monkeypatch, capsys, progressbar):
+    class Overdue(threading.Timer):
+        def start(self):
+            self.function(*self.args)
+
+    monkeypatch.setattr("closedform.selection.ranking.Timer", Overdue)
+    with pm.Model() as fair:
+        pm.Binomial("heads", 10, 0.5, observed=3)
+    cf.rank({"fair": fair}, progressbar=progressbar)
+    said = "" if progressbar is False else "Working on model 'fair', 1 of 1.\n"
+    assert capsys.readouterr().err == said
