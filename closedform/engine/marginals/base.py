@@ -207,16 +207,19 @@ class Marginal(ABC):
         def excess(x: np.ndarray, q: np.ndarray, element: np.ndarray) -> np.ndarray:
             x, q, element = np.broadcast_arrays(x, q, element)
             below = self.at("cdf", x.ravel(), element.ravel().astype(int)).reshape(x.shape)
+            if not self.discrete:
+                # As a normal score, a bell-shaped CDF is nearly straight, and few steps find q.
+                return np.clip(special.ndtri(np.clip(below, 0, 1)), -40, 40) - special.ndtri(q)
             # The small addition lets a step that equals q but for rounding count as reaching it.
-            return (below - q) / np.minimum(q, 1 - q) + 1e-12 * self.discrete
+            return (below - q) / np.minimum(q, 1 - q) + 1e-12
 
-        # Cantelli's inequality brackets the quantile wherever the variance exists.
+        # The search starts around a Normal's quantile, and widens until it holds the true one.
         mean, sd = np.where(np.isfinite(mean), mean, 0), np.where(np.isfinite(sd), sd, 1)
-        start = mean - 1.001 * sd * np.sqrt((1 - q) / q), mean + 1.001 * sd * np.sqrt(q / (1 - q))
+        start = (mean + sd * (special.ndtri(q) + side) for side in (-0.5, 0.5))
         bracket = elementwise.bracket_root(excess, *start, args=(q, element)).bracket
         if not self.discrete:
             found = elementwise.find_root(
-                excess, bracket, args=(q, element), tolerances={"fatol": 1e-9}
+                excess, bracket, args=(q, element), tolerances={"fatol": 1e-10}
             )
             return found.x
         low, high = np.floor(bracket[0]), np.floor(bracket[1])
