@@ -22,13 +22,15 @@ docs: .venv/.docs
 	$(BIN)/sphinx-build -W --keep-going -b html docs docs/_build/html
 
 # NETWORKS may name a folder of .bif files; without it, random networks are used.
+# RELEASE may name a folder with an earlier release, against which the command is then timed.
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.exact
 	$(BIN)/python -m benchmarks.textbook
 	$(BIN)/python -m benchmarks.networks $(NETWORKS)
 	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python -m benchmarks.new_forms
-	$(BIN)/python -m benchmarks.command
+	$(BIN)/python -m benchmarks.features
+	$(BIN)/python -m benchmarks.command $(RELEASE)
 
 calibrate: .venv/.dev
 	$(BIN)/python -m benchmarks.calibrate

@@ -6,14 +6,19 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 
 
-def median_seconds[T](prepare: Callable[[], T], work: Callable[[T], object], repeats: int) -> float:
-    """Wall time of `work` on something newly prepared; the preparation is not timed."""
+def median_seconds[T](
+    prepare: Callable[[], T],
+    work: Callable[[T], object],
+    repeats: int,
+    clock: Callable[[], float] = time.perf_counter,
+) -> float:
+    """The time of `work` on something newly prepared; the preparation is not timed."""
     times = []
     for _ in range(repeats):
         prepared = prepare()
-        start = time.perf_counter()
+        start = clock()
         work(prepared)
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return statistics.median(times)
 
 
