@@ -13,8 +13,8 @@ from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Variable
 from pytensor.tensor.elemwise import CAReduce, DimShuffle
 
-from closedform.engine.functions.grid import OFF_GRID, Grid, Joint, MarginalOf, elements_behind
-from closedform.engine.functions.pushforward import MAX_ELEMENTS, TOLERANCE
+from closedform.engine.functions.grid import OFF_GRID, Grid, Joint, MarginalOf, joints_behind
+from closedform.engine.functions.pushforward import TOLERANCE
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.table import Tabulated
 from closedform.engine.solved import Solved
@@ -48,9 +48,7 @@ def event_marginal(
         can_tie = marginal.discrete or np.any(marginal.pdf(0) == np.inf)
         if marginal.exact and not can_tie:
             return _table(np.reshape([fails, holds], (2, -1)), shape, marginal.error)
-    if not 0 < math.prod(shape) <= MAX_ELEMENTS:
-        raise NoClosedForm("this has too many elements to integrate each")
-    joints = [Joint(solved, marginal_of, used) for used in elements_behind(solved, margin)]
+    joints = joints_behind(solved, marginal_of, margin)
     errors, chances = zip(*(_chances(x, margin, i) for i, x in enumerate(joints)), strict=True)
     return _table(np.transpose(chances), shape, max(errors))
 

@@ -27,6 +27,8 @@ type Element = tuple[str, int]
 type MarginalOf = Callable[[str], Marginal]
 
 MAX_AXES = 3
+# Each element of an expression has a grid of its own, so a longer array is left to draws.
+MAX_ELEMENTS = 12
 # The largest normal score. Beyond it, a probability cannot be told from 1 in floating point.
 REACH = 8.0
 # The probability that lies off the grid.
@@ -37,7 +39,14 @@ _WORK = 10**8
 _QUANTILE_COST = 200
 
 
-def elements_behind(solved: Solved, expression: Variable) -> list[tuple[Element, ...]]:
+def joints_behind(solved: Solved, marginal_of: MarginalOf, expression: Variable) -> list["Joint"]:
+    """For each element of the expression, the joint posterior of the numbers that it uses."""
+    if not 0 < math.prod(solved.description.shape(expression)) <= MAX_ELEMENTS:
+        raise NoClosedForm("this has too many elements to integrate each")
+    return [Joint(solved, marginal_of, used) for used in _elements_behind(solved, expression)]
+
+
+def _elements_behind(solved: Solved, expression: Variable) -> list[tuple[Element, ...]]:
     """List, for each element of the expression, the numbers that the graph shows it to use."""
     description = solved.description
     sites = [description.sites[name] for name in sorted(description.parents([expression]))]

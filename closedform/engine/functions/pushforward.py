@@ -12,15 +12,13 @@ from scipy import special, stats
 from scipy.interpolate import CubicHermiteSpline, CubicSpline
 
 from closedform.engine.functions.bounds import expression_bounds
-from closedform.engine.functions.grid import REACH, Grid, Joint, MarginalOf, elements_behind
+from closedform.engine.functions.grid import REACH, Grid, Joint, MarginalOf, joints_behind
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.table import by_element
 from closedform.engine.solved import Solved
 from closedform.errors import NoClosedForm
 from closedform.graph.operations import scalar_name
 
-# Each element has a grid of its own, so a longer array is left to draws.
-MAX_ELEMENTS = 12
 # By the number of axes, the nodes along each. The last axis is interpolated, so it needs the most.
 _LENGTHS = {1: (2001,), 2: (101, 801), 3: (45, 45, 201)}
 # A grid with this many nodes a side shows along which axis a function changes most.
@@ -120,9 +118,7 @@ class Pushforward(Marginal):
 def function_marginal(solved: Solved, marginal_of: MarginalOf, expression: Variable) -> Marginal:
     """Integrate each element of an expression, or raise `NoClosedForm` if that is not accurate."""
     shape = solved.description.shape(expression)
-    if not 0 < math.prod(shape) <= MAX_ELEMENTS:
-        raise NoClosedForm("this has too many elements to integrate each")
-    joints = [Joint(solved, marginal_of, used) for used in elements_behind(solved, expression)]
+    joints = joints_behind(solved, marginal_of, expression)
     curves, errors = zip(*(_curve(x, expression, i) for i, x in enumerate(joints)), strict=True)
     return Pushforward(
         list(curves), shape, max(errors), expression_bounds(solved.description, expression)
