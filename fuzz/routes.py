@@ -206,7 +206,10 @@ def _hold_distribution(truth: Truth, name: str, element: int, marginal: Any, err
         rounding = 1e-11 * (1 + abs(value))
         claimed = np.ravel(marginal.cdf(value + rounding))[element]
         _hold(f"P({name}[{element}] <= {value:.8g})", claimed, up_to, error)
-        if marginal.discrete and (abs(value) > 1e-6 or value == 0):
+        # Where true states crowd together, as 1 - 0.7**k do, their sum is no one state's mass.
+        column = truth.fine.column(name, element)
+        is_alone = np.ptp(column[np.abs(column - value) <= rounding]) < rounding / 1000
+        if marginal.discrete and is_alone and (abs(value) > 1e-6 or value == 0):
             mass = Moment(up_to.value - below.value, up_to.tolerance + below.tolerance, True)
             claimed = np.ravel(marginal.pmf(value))[element]
             _hold(f"P({name}[{element}] = {value:.8g})", claimed, mass, error)
