@@ -77,6 +77,8 @@ _BASIC_SCALAR = {
 _BASIC_ARRAY = {"Sum", "All", "Any", "Dot", "MatrixInverse", "Shape", "Shape_i"}
 # Whole numbers are held as floats above this, where 64 bits would soon wrap round.
 _LARGEST_INTEGER = 2.0**62
+# NumPy is slow to reduce a last axis of up to this length, such as a mixture's components.
+_SHORT_AXIS = 8
 
 
 class VaryingLength(NoClosedForm):
@@ -238,7 +240,10 @@ def _reduce(op: CAReduce, node: Apply, inputs: list[Any], report: Report) -> Any
         roughly = op.ufunc.reduce(widen(inputs[0], float), axis=reduced_axes(node))
         if np.abs(roughly).max(initial=0) > _LARGEST_INTEGER:
             return roughly
-    return op.ufunc.reduce(x, axis=reduced_axes(node), dtype=x.dtype)
+    axes = reduced_axes(node)
+    if axes == (-1,) and 1 < x.shape[-1] <= _SHORT_AXIS:
+        return reduce(op.ufunc, np.moveaxis(x, -1, 0))
+    return op.ufunc.reduce(x, axis=axes, dtype=x.dtype)
 
 
 @perform.register
