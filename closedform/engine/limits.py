@@ -16,6 +16,8 @@ SCALARS, LATTICE_SCALARS = 40, 3
 GAUSSIANS = 3_000
 # Numbers computed over all outer points; the limit is about a minute's work.
 WORK = 10**10
+# The part of that which the Sobol rule may plan for, to leave time for the marginals after it.
+SOBOL_WORK = 6 * 10**9
 # Numbers held at once while outer points are worked through.
 CHUNK = 2_000_000
 

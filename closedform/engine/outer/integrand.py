@@ -167,6 +167,9 @@ class Integrand:
 
     def slices(self, count: int, extra_cost: int = 0) -> Iterator[slice]:
         """Cut `count` outer points into runs that fit in memory."""
+        # Once glibc has seen a block this large freed, it keeps smaller ones for reuse (mallopt(3),
+        # M_MMAP_THRESHOLD). Otherwise half of the time goes on asking the system for memory.
+        np.empty(2 * limits.CHUNK)
         step = max(limits.CHUNK // (self.cost + extra_cost), 1)
         return (slice(start, min(start + step, count)) for start in range(0, count, step))
 

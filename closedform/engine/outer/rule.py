@@ -5,7 +5,7 @@ nodes. To add one, subclass `OuterRule` in a file of its own and list it in `reg
 """
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -100,6 +100,10 @@ class OuterRule(ABC):
         Returns whether `nodes` and `weights` have changed, so that the caller must start again.
         A rule that can do no better raises `NoClosedForm`.
         """
+
+    def coarsened(self) -> Self:
+        """Give a rule that may start with fewer nodes, for sums that are put to `refine_for`."""
+        return self
 
     def excludes(self, values: NamedValues) -> np.ndarray:
         """Tell which outer points the rule took to have density zero, for the audit to test."""

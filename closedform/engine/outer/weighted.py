@@ -1,9 +1,10 @@
 """A part with continuous unknowns: the inner posteriors, weighted over an outer rule's points."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, override
+from typing import Any, Self, override
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -73,6 +74,16 @@ class Weighted(Solution):
         if self.plan.integrated:
             self.error += self._typical().measure_error()
         self._kept: list[tuple[np.ndarray, Conditional]] = []
+
+    @cached_property
+    def _coarse(self) -> Self:
+        """The same on fewer points. An inner marginal varies little over them, so needs fewer."""
+        if (rule := self.rule.coarsened()) is self.rule:
+            return self
+        coarse = copy.copy(self)
+        coarse.rule = rule
+        coarse._list_points()
+        return coarse
 
     def _typical(self) -> Conditional:
         """Solve the inner unknowns at a few outer points, from the bulk and from the tails."""
@@ -201,9 +212,9 @@ class Weighted(Solution):
             return self._with_error(Tabulated(*self._tables[name], site.shape))
         if name in self.plan.integrated:
             assert site.variable is not None
-            return self._tabulated(site.variable, element_ranges(site, self.description))
+            return self._coarse._tabulated(site.variable, element_ranges(site, self.description))
         if self.plan.solves(name):
-            marginal = self._mixture(lambda conditional: conditional.marginal(site), site.shape)
+            marginal = self._coarse._mixture(lambda x: x.marginal(site), site.shape)
             return self.plan.specialise(site, marginal)
         if not site.discrete:
             return self.rule.marginal(site)
@@ -256,7 +267,8 @@ class Weighted(Solution):
                 Tabulated.of_expression(expression, [(chances, evaluate)], shape)
             )
         if names & self.plan.integrated and not self.description.is_discrete(expression):
-            return self._tabulated(expression, np.tile([-np.inf, np.inf], (math.prod(shape), 1)))
+            ends = np.tile([-np.inf, np.inf], (math.prod(shape), 1))
+            return self._coarse._tabulated(expression, ends)
         if names <= {axis.site.name for axis in self.integrand.axes}:
             nodes = self.rule.nodes
             try:
@@ -265,7 +277,8 @@ class Weighted(Solution):
                 if self.rule.nodes is not nodes:
                     self._list_points()
         self._require_no_step([expression])
-        return self._mixture(lambda x: x.function(expression), shape, self._cost_of([expression]))
+        cost = self._cost_of([expression])
+        return self._coarse._mixture(lambda x: x.function(expression), shape, cost)
 
     def _require_no_step(self, expressions: list[Variable]) -> None:
         """Refuse a jump along an outer axis: the nodes were placed without knowing of it."""

@@ -25,14 +25,16 @@ _LOG_TINY = np.log(np.finfo(float).tiny)
 _LEAST_EFFICIENCY = 0.15
 # A flow is left as it is unless that sample has this many points for each coordinate.
 _POINTS_PER_COORDINATE = 2
-# The fit ends at this divergence, in nats; the stretched points alone cause about half of it.
-_CLOSE_ENOUGH = 0.07
+# The fit ends at this divergence, in nats.
+_CLOSE_ENOUGH = 0.04
 # It also ends when more rounds in a row than this fail to cut it to this share of the best.
 _PATIENCE, _PROGRESS = 1, 0.85
 # A flow is begun afresh if the weighted points' centre or log sd is this far from its own.
 _MISPLACED = 0.7
-# A new flow starts this many times as wide as the one that it helps, and is fitted for some rounds.
-_PATCH_WIDTH, _PATCH_ROUNDS = 0.7, 4
+# A new flow starts this many times as wide as the one that it helps.
+_PATCH_WIDTH = 0.7
+# Mending takes some rounds. The last shares out this many of the points that are thought needed.
+_MENDING_ROUNDS, _MENDING_SHARE, _MOST_MENDING_POINTS = 4, 1 / 32, 2**15
 # Laplace's approximation is poor if the posterior is this many nats from it.
 _POOR_START = 0.5
 # Fitting takes about as long as this many numbers for each coefficient at each point.
@@ -48,7 +50,7 @@ def first_proposal(
     flows = [Flow(peak.location, peak.scale, coordinates.order) for peak in peaks]
     shares = special.softmax([peak.log_mass for peak in peaks])
     laplace = Proposal(coordinates, flows, shares)
-    if len(peaks) > 1 and _round_cost(laplace) > _MOST_NUMBERS / 3:
+    if len(peaks) > 1 and _round_cost(laplace, _round_points(laplace)) > _MOST_NUMBERS / 3:
         raise NoClosedForm(
             f"the density of {coordinates.names} has {len(peaks)} peaks, and integrating over them "
             "all would take too long"
@@ -79,13 +81,14 @@ def _settled(proposal: Proposal, rng: np.random.Generator) -> Proposal:
     return best
 
 
-def patched(
+def mended(
     proposal: Proposal,
     places: list[tuple[int, np.ndarray, float]],
     target: LogDensity,
+    needed: float,
     rng: np.random.Generator,
 ) -> Proposal:
-    """Add flows, and fit the whole mixture to `target`.
+    """Add flows, and fit them all to `target`: more closely, the more points are `needed`.
 
     A place is the number of the flow that neglects it, its coordinates, and a guess at its mass.
     """
@@ -96,14 +99,21 @@ def patched(
         flows.append(Flow(u, scale, parent.order))
         shares.append(mass)
     proposal = Proposal(proposal.coordinates, flows, np.array(shares) / sum(shares))
-    for _ in range(_PATCH_ROUNDS):
-        proposal = _improved(proposal, target, rng)
+    for count in _mending_points(proposal, needed):
+        proposal = _improved(proposal, target, rng, count)
     return proposal
 
 
-def patching_cost(proposal: Proposal) -> int:
-    """Give about the least that `patched` will compute, in numbers."""
-    return _PATCH_ROUNDS * _round_cost(proposal)
+def mending_cost(proposal: Proposal, needed: float) -> int:
+    """Give about the least that `mended` will compute, in numbers."""
+    return sum(_round_cost(proposal, count) for count in _mending_points(proposal, needed))
+
+
+def _mending_points(proposal: Proposal, needed: float) -> list[int]:
+    """Choose how many points each flow draws in each round. They double from round to round."""
+    last = min(_MENDING_SHARE * needed, _MOST_MENDING_POINTS) / len(proposal.flows)
+    powers = int(np.log2(last)) - np.arange(_MENDING_ROUNDS)[::-1]
+    return [max(int(2.0**power), _round_points(proposal)) for power in powers]
 
 
 def _round_points(proposal: Proposal) -> int:
@@ -113,15 +123,18 @@ def _round_points(proposal: Proposal) -> int:
     return 2 ** int(np.ceil(np.log2(max(_FEWEST_POINTS, needed, cheap))))
 
 
-def _round_cost(proposal: Proposal) -> int:
+def _round_cost(proposal: Proposal, count: int) -> int:
     each = proposal.cost + _FITTING_COST * proposal.flows[0].parameter_count
-    return _round_points(proposal) * len(proposal.flows) * each
+    return count * len(proposal.flows) * each
 
 
-def _improved(proposal: Proposal, target: LogDensity, rng: np.random.Generator) -> Proposal:
+def _improved(
+    proposal: Proposal, target: LogDensity, rng: np.random.Generator, count: int = 0
+) -> Proposal:
     """Take one round. The result's divergence is the one that was measured before the round."""
-    coordinates, flows, count = proposal.coordinates, proposal.flows, _round_points(proposal)
-    spent = coordinates.work.spent + _round_cost(proposal)
+    coordinates, flows = proposal.coordinates, proposal.flows
+    count = count or _round_points(proposal)
+    spent = coordinates.work.spent + _round_cost(proposal, count)
     trials = [_Trial(proposal, index, target, count, rng) for index in range(len(flows))]
     coordinates.work.spent = spent
     shares = special.softmax([trial.log_mass for trial in trials])
@@ -141,7 +154,8 @@ class _Trial:
     log_weights
         The log of the target over the whole proposal, at each point.
     log_mass, divergence
-        The log mass of this flow's part, and its Kullback-Leibler divergence from `log_source`.
+        The log mass of this flow's part, and its Kullback-Leibler divergence from `log_source`,
+        less what the widening alone causes.
     """
 
     def __init__(
@@ -158,14 +172,14 @@ class _Trial:
         # A few wide points can lie beyond what floating point holds.
         usable = np.isfinite(logs[index])
         self.u, logs, self.log_source = self.u[usable], logs[:, usable], logs[index, usable]
-        # These log weights would turn the points into a sample of the flow without its wide ones.
+        # These log weights would turn the points into a sample of the flow as it is, unwidened.
         self.base = np.maximum(narrow[index, usable] - self.log_source, _LOG_TINY)
         log_shares = np.maximum(np.log(proposal.shares), _LOG_TINY)
         self.log_weights = heights(target, self.u) - np.logaddexp.reduce(logs + log_shares[:, None])
         log_sum = np.logaddexp.reduce(self.log_weights)
         self.log_mass = log_sum - np.log(count) + log_shares[index]
         weights = np.nan_to_num(np.exp(self.log_weights - log_sum))
-        self.divergence = np.log(count) - special.entr(weights).sum()
+        self.divergence = (special.entr(special.softmax(self.base)) - special.entr(weights)).sum()
 
     def _tempered(self) -> np.ndarray:
         """Give weights that go as far from the flow to the target as leaves enough points to fit.

@@ -1,7 +1,8 @@
 """The distribution that the points come from: a mixture of flows.
 
-One point in eight has its tails stretched, which keeps the weights bounded where a flow's own tails
-are too light. That is Hesterberg's defensive mixture (1995).
+Each flow is widened a little, and its tails a lot. That keeps the weights bounded where its own
+tails are too light. It also makes every term of a sum die away smoothly towards the faces of the
+unit cube, which is when Sobol points gain most over random ones.
 """
 
 from dataclasses import dataclass
@@ -13,9 +14,11 @@ from scipy.stats import qmc
 from closedform.engine.outer.sobol.coordinates import Coordinates
 from closedform.engine.outer.sobol.flow import Flow
 
-# This share of the points have each Normal number z replaced by sinh(s z) / s, where s is the
-# stretch. Three sds become six, and four become twelve.
-_WIDE_SHARE, _STRETCH = 1 / 8, 0.7
+# Beyond this many sds a Normal number is stretched exponentially: 3 becomes 3.7, and 4 becomes 8.4.
+_TAIL = 2.0
+# Every sd grows by this share over the root of the number of axes. That costs a tenth of the points
+# in any number of dimensions.
+_WIDENING = 0.35
 # However light a peak is, it gets at least this share of the points that the heaviest gets.
 _LEAST_POINTS = 1 / 8
 # A pass through a flow takes about as long as this many numbers for each axis.
@@ -23,33 +26,37 @@ _FLOW_COST = 30
 
 
 class Sequence:
-    """One scrambled Sobol sequence, turned into Normal numbers of which some are stretched."""
+    """One scrambled Sobol sequence, turned into Normal numbers that are `widened`."""
 
     def __init__(self, size: int, rng: np.random.Generator) -> None:
-        self.engine = qmc.Sobol(size + 1, rng=rng)
+        self.engine = qmc.Sobol(size, rng=rng)
 
     def next(self, count: int) -> np.ndarray:
         """Give the next rows. The number given so far must stay a power of two."""
         # The points are multiples of 2^-bits, so this centres them and keeps them off zero.
-        return widened(self.engine.random(count) + 0.5 ** (self.engine.bits + 1))
+        return widened(special.ndtri(self.engine.random(count) + 0.5 ** (self.engine.bits + 1)))
 
 
-def widened(uniform: np.ndarray) -> np.ndarray:
-    """Turn rows of uniform numbers into Normal ones. The last column says which rows to stretch."""
-    z, wide = special.ndtri(uniform[:, :-1]), uniform[:, -1] < _WIDE_SHARE
-    z[wide] = np.sinh(_STRETCH * z[wide]) / _STRETCH
-    return z
+def _width(size: int) -> float:
+    return 1 + _WIDENING / size**0.5
+
+
+def widened(z: np.ndarray) -> np.ndarray:
+    """Spread rows of standard Normal numbers out."""
+    beyond = z - np.clip(z, -_TAIL, _TAIL)
+    return _width(z.shape[1]) * (z - beyond + np.copysign(np.expm1(np.abs(beyond)), z))
 
 
 def log_densities(flow: Flow, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give a flow's log density at rows of coordinates: without the wide points, and with them."""
+    """Give a flow's log density at rows of coordinates: as it is, and when widened."""
     z, log_jacobian = flow.to_normal(u)
     log_jacobian -= flow.size * np.log(2 * np.pi) / 2
-    stretched = _STRETCH * z
-    wide = -((np.arcsinh(stretched) / _STRETCH) ** 2 + np.log1p(stretched**2)).sum(axis=1) / 2
+    distance = np.abs(z) / _width(flow.size)
+    beyond = np.log1p(np.maximum(distance - _TAIL, 0))
+    wide = -((np.minimum(distance, _TAIL) + beyond) ** 2 / 2 + beyond).sum(axis=1)
+    wide -= flow.size * np.log(_width(flow.size))
     narrow = -(z**2).sum(axis=1) / 2
-    both = np.logaddexp(narrow + np.log1p(-_WIDE_SHARE), wide + np.log(_WIDE_SHARE))
-    return np.fmax(narrow + log_jacobian, -np.inf), np.fmax(both + log_jacobian, -np.inf)
+    return np.fmax(narrow + log_jacobian, -np.inf), np.fmax(wide + log_jacobian, -np.inf)
 
 
 @dataclass
@@ -85,16 +92,16 @@ class Proposal:
         return own + self.coordinates.cost * self.coordinates.state_count
 
     def log_density(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Give the log density of all the points together: without the wide ones, and with them."""
+        """Give the log density of the mixture: of the flows as they are, and widened."""
         logs = np.array([log_densities(flow, u) for flow in self.flows])
         log_portions = np.log(self.portions / self.portions.sum())
-        narrow, both = np.logaddexp.reduce(logs + log_portions[:, None, None], axis=0)
-        return narrow, both
+        narrow, wide = np.logaddexp.reduce(logs + log_portions[:, None, None], axis=0)
+        return narrow, wide
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Draw rows of coordinates independently."""
         picked = rng.choice(len(self.flows), count, p=self.portions / self.portions.sum())
-        u = widened(rng.random((count, self.flows[0].size + 1)))
+        u = widened(rng.normal(size=(count, self.flows[0].size)))
         for index, flow in enumerate(self.flows):
             u[picked == index] = flow.from_normal(u[picked == index])
         return u

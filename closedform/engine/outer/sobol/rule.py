@@ -1,13 +1,14 @@
 """The outer rule for up to forty continuous scalars: importance sampling on Sobol points.
 
-The points are doubled until the error is small. Where a few of them cause most of it, the proposal
-is mended there and the points are drawn anew. The seed is fixed, so the answer is always the same.
+The points are doubled until the error is small. If that calls for very many, the proposal is mended
+and the points are drawn anew. The seed is fixed, so the answer is always the same.
 """
 
+import copy
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import override
+from typing import Self, override
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -15,31 +16,35 @@ from pytensor.graph.basic import Variable
 from closedform.engine import limits
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.smoothed import Smoothed
+from closedform.engine.notation import MAX_LISTED
 from closedform.engine.outer import tails
 from closedform.engine.outer.axes import element_ranges, to_coordinates
 from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.rule import OuterRule
 from closedform.engine.outer.sobol.coordinates import Coordinates, hierarchical
-from closedform.engine.outer.sobol.fitting import first_proposal, patched, patching_cost
+from closedform.engine.outer.sobol.fitting import first_proposal, mended, mending_cost
 from closedform.engine.outer.sobol.peaks import find_peaks
 from closedform.engine.outer.sobol.sample import SCRAMBLINGS, TOLERANCE, Sample, is_heavy
 from closedform.engine.outer.sobol.spread import Spread
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import NamedValues, flatten
 from closedform.graph.description import Site
+from closedform.graph.labels import listing
 
 # No smaller error is claimed, since later marginals are only brought within the tolerance.
 _LEAST_ERROR = 1e-3
 # Errors fall as a power of the number of points: usually as the first, and at best as the second.
 _USUAL_RATE, _BEST_RATE = 0.6, 0.75
-# The limits on the points, and on the numbers computed in all: some ten to twenty seconds of work.
-_MAX_POINTS, _MAX_NUMBERS = 2**20, 3.5e9
-# The search for peaks, the fit and the first points take about as much work as this many points.
-_FEWEST_POINTS = 2**14
+# No answer rests on fewer points than the first number, which could miss a tail altogether.
+_FEWEST_POINTS, _MAX_POINTS = 2**13, 2**21
 # The proposal is mended if the error calls for more points than this.
-_MANY_POINTS = 2**18
-# Mending may not help, so it must leave room for a large sample within so many numbers.
-_LARGE_SAMPLE, _NUMBERS_WITH_MENDING = 2**16, 1.5e9
+_MANY_POINTS = 2**17
+# Mending may not help, so it must leave room for a large sample within this share of the work.
+_LARGE_SAMPLE, _SHARE_WITH_MENDING = 2**16, 0.35
+# The marginal of an inner unknown is first tried on as many points as take so many numbers.
+_QUICK_NUMBERS = 1e8
+# A proposal fits well if the weighted points are worth this share of as many independent draws.
+_GOOD_FIT = 0.7
 # It is mended at most so often, and to at most so many flows.
 _MAX_MENDINGS, _MAX_FLOWS = 6, 48
 # Points are added for a function of the unknowns only if its error is within so many tolerances.
@@ -59,7 +64,10 @@ class SobolSampling(OuterRule):
         super().__init__(integrand)
         self.methods = ["Sobol importance sampling"]
         self.methods += ["enumeration"] if integrand.states.sites else []
-        integrand.require_work(_FEWEST_POINTS * limits.WORK / _MAX_NUMBERS)
+        integrand.require_work(2)
+        # The search for peaks and the fit take about as long as the fewest points.
+        if 2 * _FEWEST_POINTS * integrand.cost * integrand.state_count > limits.SOBOL_WORK:
+            raise self._too_slow(self._size)
         self.draw_cost = 2 * integrand.cost * integrand.state_count
         rng = np.random.default_rng(0)
         plain = Coordinates(integrand, hierarchical(integrand))
@@ -72,10 +80,11 @@ class SobolSampling(OuterRule):
         self.sample = Sample(proposal, rng)
         self._converge(self.coordinates.from_plain(announced), rng)
         self._take_over()
+        self.log_evidence = self.sample.log_evidence
         place = to_coordinates(integrand.axes, plain.values(top.location[None])[0])
         self._has_moments = tails.finite_moments(integrand, replace(top, location=place[0]))
         # Later marginals may add points, which must not change the answers for the unknowns.
-        self._first = self.sample.x, self.sample.weights, self.sample.scrambling
+        self._converged = copy.copy(self.sample)
 
     @classmethod
     @override
@@ -84,7 +93,13 @@ class SobolSampling(OuterRule):
 
     def _take_over(self) -> None:
         self.nodes, self.weights = self.sample.x, self.sample.table
-        self.log_evidence = self.sample.log_evidence
+
+    @override
+    def coarsened(self) -> Self:
+        coarse = copy.copy(self)
+        coarse.sample = self._converged.first(_QUICK_NUMBERS / self.sample.proposal.cost)
+        coarse._take_over()
+        return coarse
 
     def _converge(self, witnesses: np.ndarray, rng: np.random.Generator) -> None:
         """Add points or mend the proposal until the error is small, and set `error`.
@@ -94,25 +109,30 @@ class SobolSampling(OuterRule):
         """
         mendings = 0
         while True:
-            sample, spread = self.sample, Spread(self.sample)
-            error = max(*self._errors(spread), 0)
+            sample, proposal = self.sample, self.sample.proposal
+            room = _SHARE_WITH_MENDING * limits.SOBOL_WORK - _LARGE_SAMPLE * proposal.cost
+            if sample.count < _FEWEST_POINTS and room > 0:
+                sample.double()
+                continue
+            spread = Spread(sample)
             suspects = np.concatenate([witnesses, sample.u[spread.worst]])
             lost = spread.terms_at(witnesses).max(initial=0)
-            if max(error, lost) <= TOLERANCE:
+            error = max(*self._errors(spread), lost)
+            if error <= TOLERANCE and sample.count >= _FEWEST_POINTS:
                 self.error = max(error, _LEAST_ERROR)
                 return
-            needed = sample.count * (max(error, lost) / TOLERANCE) ** (1 / _USUAL_RATE)
-            # A small sample overstates the need, unless a few of its points are plainly to blame.
-            blamed = spread.is_lopsided or lost > error or sample.count >= _LARGE_SAMPLE
-            cost = sample.count * sample.proposal.cost + patching_cost(sample.proposal)
-            room = _NUMBERS_WITH_MENDING - self._spent - _LARGE_SAMPLE * sample.proposal.cost
-            mendable = mendings < _MAX_MENDINGS and len(sample.proposal.flows) < _MAX_FLOWS
-            if needed > _MANY_POINTS and blamed and mendable and cost < room:
-                witnesses, mendings, self._spent = suspects, mendings + 1, self._spent + cost
-                proposal = patched(sample.proposal, spread.places(suspects), spread.tilted, rng)
-                self.sample = Sample(proposal, rng)
-            else:
-                self._double(max(error, lost))
+            needed = sample.count * (error / TOLERANCE) ** (1 / _USUAL_RATE)
+            # A closer fit is worth one try. After that, only a neglected region can be mended.
+            blamed = spread.is_lopsided or lost == error
+            mendable = mendings < _MAX_MENDINGS and len(proposal.flows) < _MAX_FLOWS
+            if needed > _MANY_POINTS and (blamed or not mendings) and mendable:
+                cost = sample.count * proposal.cost + mending_cost(proposal, needed)
+                if self._spent + cost < room:
+                    witnesses, mendings, self._spent = suspects, mendings + 1, self._spent + cost
+                    places = spread.places(suspects) if blamed else []
+                    self.sample = Sample(mended(proposal, places, spread.tilted, needed, rng), rng)
+                    continue
+            self._double(error)
 
     def _errors(self, spread: Spread) -> Iterator[float]:
         """Give the errors in the evidence, and in each outer unknown's mean, sd and CDF."""
@@ -130,28 +150,60 @@ class SobolSampling(OuterRule):
 
     def _double(self, error: float) -> None:
         """Double the points, or refuse if the error shows that no affordable number will do."""
+        sample = self.sample
         growth = max(2, (error / TOLERANCE) ** (1 / _BEST_RATE))
-        held = min(_MAX_POINTS, limits.TABLE_ENTRIES / self.integrand.state_count)
-        affordable = (_MAX_NUMBERS - self._spent) / self.sample.proposal.cost
-        if self.sample.count * growth > min(held, affordable):
-            raise NoClosedForm(
-                f"integrating over {self.integrand.names} to within 0.005 sd would take too long: "
-                "the posterior has a heavy tail, a funnel or a curved ridge, or the model is large"
-            )
+        columns = self.integrand.state_count + 2 * len(self.integrand.axes)
+        held = min(_MAX_POINTS, limits.TABLE_ENTRIES / columns)
+        affordable = (limits.SOBOL_WORK - self._spent) / sample.proposal.cost
+        if sample.count * growth > min(held, affordable):
+            fits = 1 / np.sum(sample.weights**2) > _GOOD_FIT * sample.count
+            raise self._too_slow(self._size if fits and affordable < held else self._shape)
         self.integrand.work.spent = 0
-        self.sample.double()
+        sample.double()
+
+    def _too_slow(self, cause: str) -> NoClosedForm:
+        names = self.integrand.names
+        return NoClosedForm(f"integrating over {names} to 0.005 sd would take too long: {cause}")
+
+    @property
+    def _size(self) -> str:
+        """Say what makes each point dear."""
+        plan = self.integrand.plan
+        data = sum(site.size for site in plan.sites if not site.free)
+        others = [f"'{x.name}'" for x in plan.sites if x in plan.inner or (x.free and x.discrete)]
+        cause = f"each of the many values to be tried takes a pass over {data:,} observations"
+        return cause + (f", and over all values of {listing(others, MAX_LISTED)}" if others else "")
+
+    @property
+    def _shape(self) -> str:
+        """Say what makes the weights uneven."""
+        peaks = f"{self._peaks} peaks, with " if self._peaks > 1 else ""
+        return f"the posterior has {peaks}a heavy tail, a funnel or a curved ridge"
+
+    @property
+    def _is_coarse(self) -> bool:
+        return self.sample.count < self._converged.count
 
     @override
     def converges(self, terms: np.ndarray) -> np.ndarray:
-        return np.array([not (np.abs(x).max() > TOLERANCE and is_heavy(x)) for x in terms.T])
+        # On part of the points a tail is not judged: a heavy one makes `refine_for` take them all.
+        heavy = (
+            not self._is_coarse and np.abs(x).max() > TOLERANCE and is_heavy(x) for x in terms.T
+        )
+        return ~np.fromiter(heavy, bool)
 
     @override
     def refine_for(self, terms: np.ndarray) -> bool:
         error = max(map(self.sample.average_error, terms.T), default=0)
-        if error > TOLERANCE:
+        if error <= (self.error if self._is_coarse else TOLERANCE):
+            return False
+        if self._is_coarse:
+            needed = self.sample.count * (error / self.error) ** (1 / _USUAL_RATE)
+            self.sample = self._converged.first(needed)
+        else:
             self._double(error)
-            self._take_over()
-        return error > TOLERANCE
+        self._take_over()
+        return True
 
     @override
     def excludes(self, values: NamedValues) -> np.ndarray:
@@ -164,10 +216,12 @@ class SobolSampling(OuterRule):
 
     @override
     def marginal(self, site: Site) -> Marginal:
-        nodes, weights, scrambling = self._first
-        values = flatten(self.coordinates.named(nodes)[site.name], site.shape)
+        sample = self._converged
+        values = flatten(self.coordinates.named(sample.x)[site.name], site.shape)
         ranges = element_ranges(site, self.integrand.plan.description)
-        marginal = Smoothed(values, weights, scrambling, site.shape, ranges, self.error)
+        marginal = Smoothed(
+            values, sample.weights, sample.scrambling, site.shape, ranges, self.error
+        )
         own = self._has_moments[:, self.coordinates.columns(site)]
         if site.transform is None and not own.all():
             marginal.exists = own

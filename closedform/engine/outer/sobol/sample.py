@@ -5,6 +5,9 @@ scrambled at random, so each gives an independent answer, and their spread gives
 Practical Quasi-Monte Carlo Integration, 2023).
 """
 
+import copy
+from typing import Self
+
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy import special
@@ -15,7 +18,7 @@ from closedform.errors import NoClosedForm
 # The largest error that is accepted. Three times this is within the promised 0.005 sd.
 TOLERANCE = 1.6e-3
 # The number of independent scramblings, and about how many points each starts with.
-SCRAMBLINGS, _FIRST_POINTS = 16, 512
+SCRAMBLINGS, _FIRST_POINTS = 16, 128
 # An error is this multiple of the standard error, which is itself only an estimate.
 _MARGIN = 1.25
 # Above this Pareto k, an average cannot be trusted (Vehtari and others, 2024).
@@ -56,10 +59,25 @@ class Sample:
             [Sequence(flow.size, rng) for _ in range(SCRAMBLINGS)] for flow in proposal.flows
         ]
         self._batches: list[tuple[np.ndarray, ...]] = []
+        self._used = 0
         self.double()
 
     def double(self) -> None:
         """Take the first points, or as many again."""
+        self._used += 1
+        if self._used > len(self._batches):
+            self._add_batch()
+        self._weigh()
+
+    def first(self, count: float) -> Self:
+        """Give the sample as it was on reaching `count` points. The two share their points."""
+        shorter = copy.copy(self)
+        sizes = np.cumsum([len(batch[0]) for batch in self._batches])
+        shorter._used = min(int(np.searchsorted(sizes, count)) + 1, self._used)
+        shorter._weigh()
+        return shorter
+
+    def _add_batch(self) -> None:
         proposal, portions = self.proposal, self.proposal.portions
         first = max(_FIRST_POINTS / 2 ** np.floor(np.log2(portions.sum())), 1 / portions.min())
         counts = (first * portions * 2 ** max(len(self._batches) - 1, 0)).astype(int)
@@ -77,7 +95,6 @@ class Sample:
         flow = np.arange(len(counts)).repeat(SCRAMBLINGS * counts)
         scrambling = np.concatenate([np.arange(SCRAMBLINGS).repeat(count) for count in counts])
         self._batches.append((np.fmax(logs, -np.inf), u, x, flow, scrambling))
-        self._weigh()
 
     def _undefined(self) -> NoClosedForm:
         return NoClosedForm(
@@ -86,7 +103,7 @@ class Sample:
         )
 
     def _weigh(self) -> None:
-        logs = np.concatenate([batch[0] for batch in self._batches])
+        logs, *others = map(np.concatenate, zip(*self._batches[: self._used], strict=True))
         self.count, log_sum = len(logs), special.logsumexp(logs)
         if not np.isfinite(log_sum):
             raise self._undefined()
@@ -95,9 +112,7 @@ class Sample:
         table[table < _LEAST_WEIGHT] = 0
         kept = table.any(axis=1)
         self.table, self.weights = table[kept], table[kept].sum(axis=1)
-        self.u, self.x, self.flow, self.scrambling = (
-            np.concatenate(own)[kept] for own in list(zip(*self._batches, strict=True))[1:]
-        )
+        self.u, self.x, self.flow, self.scrambling = (own[kept] for own in others)
 
     def error(self, terms: np.ndarray) -> float:
         """Estimate the error of a sum with one term for each point.
