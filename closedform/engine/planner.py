@@ -109,7 +109,8 @@ def planned[T](
     next if it leaves fewer still, and otherwise last.
     """
     closed = [block for block in BLOCKS if not block.numerical]
-    suited = (x.numerical for site in sites if site.free for x in _blocks_for(site, description))
+    continuous = (site for site in sites if site.free and not site.discrete)
+    suited = (x.numerical for site in continuous for x in _blocks_for(site, description))
     if max_scalars <= limits.LATTICE_SCALARS or not any(suited):
         return _with_blocks(description, sites, closed, use, max_scalars)
     with suppress(TooManyUnknowns):
@@ -193,6 +194,9 @@ def _work(plan: Plan) -> float:
         integrand = Integrand(plan)
     except NoClosedForm:
         return np.inf
+    if any(site.discrete and block.numerical for site, block in plan.inner.items()):
+        # The block may yet decline its discrete unknown, which would then have to be listed.
+        Conditional(plan, integrand.two_points(), weighed=False)
     axes = min(len(integrand.axes), len(_USUAL_POINTS) - 1)
     if plan.summed or integrand.state_count > _FEW_STATES:
         with or_else():

@@ -69,7 +69,7 @@ class Plan:
 
     @cached_property
     def integrated(self) -> frozenset[str]:
-        """The continuous variables that a block integrates numerically."""
+        """The variables that a block integrates numerically, with any indicator that it sums."""
         return frozenset(site.name for site, block in self.inner.items() if block.numerical)
 
     def cases(self, points: NamedValues) -> Iterator[tuple[Site, Description, NamedValues]]:

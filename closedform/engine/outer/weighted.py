@@ -208,7 +208,7 @@ class Weighted(Solution):
     @override
     def marginal(self, name: str) -> Marginal:
         site = self.unknowns[name]
-        if name in self.plan.summed:
+        if site.discrete and self.plan.solves(name):
             return self._with_error(Tabulated(*self._tables[name], site.shape))
         if name in self.plan.integrated:
             assert site.variable is not None
@@ -246,7 +246,7 @@ class Weighted(Solution):
 
     @override
     def weighted_values(self, names: frozenset[str]) -> tuple[np.ndarray, NamedValues]:
-        if names & self.plan.summed:
+        if any(map(self.plan.solves, names)):
             evaluate, chances = averaged_list(self.conditionals(), names)
             return chances[chances > 0], {x: evaluate.values[x][chances > 0] for x in names}
         possible = self._state_weights > 0
@@ -255,7 +255,7 @@ class Weighted(Solution):
     @override
     def function(self, expression: Variable) -> Marginal:
         names, shape = self.description.parents([expression]), self.description.shape(expression)
-        if names <= self.integrand.states.sites.keys():
+        if names.isdisjoint(self.plan.summed) and all(self.unknowns[x].discrete for x in names):
             weights, values = self.weighted_values(names)
             entries = len(weights) * int(np.prod(shape))
             limits.require(entries, limits.TABLE_ENTRIES, "this has {} values")

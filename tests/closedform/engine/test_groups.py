@@ -270,6 +270,41 @@ def test_estimates_predictive_and_pickling():
     assert "30 independent problems" in str(post.explain())
 
 
+def test_an_indicator_for_each_group_agrees_with_listing_its_states():
+    prior, y, line = np.array([0.2, 0.5, 0.3]), np.array([0, 4, 9, 6]), np.linspace(-9, 9, 721)
+    with pm.Model() as model:
+        z, a = pm.Categorical("z", prior, shape=4), pm.Normal("a", shape=4)
+        pm.Deterministic("total", z.sum())
+        pm.Binomial("y", 9, logit_p=z * a, observed=y)
+    post = cf.exact(model)
+    # By group, state and value of the effect.
+    logits = np.arange(3)[:, None] * line
+    joint = prior[:, None] * np.exp(normal(line) + binomial(y[:, None, None], 9, logits)) / 40
+    masses = joint.sum(axis=(1, 2))
+    chances = joint.sum(axis=2) / masses[:, None]
+    assert post.method == METHOD
+    assert post.log_evidence == pytest.approx(np.log(masses).sum(), abs=1e-5)
+    assert post["z"].pmf(np.arange(3)[:, None]) == pytest.approx(chances.T, abs=1e-5)
+    assert post["total"].pmf(8) == pytest.approx(chances[:, 2].prod(), abs=1e-6)
+    assert post["a"].mean() == pytest.approx(joint.sum(axis=1) @ line / masses, abs=1e-4)
+    draws = post.draw(10_000, random_seed=0)["posterior"]
+    products = (draws["z"].values * draws["a"].values)[0]
+    expected = (joint * logits).sum(axis=(1, 2)) / masses
+    assert np.all(np.abs(products.mean(axis=0) - expected) < 4 * products.std(axis=0) / 100)
+
+
+def test_groups_beside_labels_that_are_not_their_own():
+    y, line = np.random.default_rng(0).normal(1, 1, 30), np.linspace(-8, 8, 321)
+    with pm.Model():
+        mu = pm.Normal("mu")
+        pm.Normal("y", pm.Bernoulli("z", 0.5, shape=30) * mu, observed=y)
+        pm.Binomial("k", 9, logit_p=pm.Normal("a", mu, shape=45), observed=np.full(45, 6))
+        post = cf.exact()
+    logs = normal(line) + np.logaddexp(normal(y), normal(y - line[:, None])).sum(axis=1)
+    logs += 45 * special.logsumexp(normal(line - line[:, None]) + binomial(6, 9, line), axis=1)
+    assert post["mu"].mean() == pytest.approx(special.softmax(logs) @ line, abs=1e-4)
+
+
 def mirrored_by_a_product(size):
     a = pm.Normal("a", 0.1, shape=size)
     pm.Normal("y", a * a, 1e-4, observed=np.ones(size))

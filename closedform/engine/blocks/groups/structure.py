@@ -48,7 +48,8 @@ def _without_sure_checks(
 class Groups:
     """The elements of some unknowns, divided so that no term of the density links two groups.
 
-    `ranges` holds the possible values of every unknown.
+    `ranges` holds the possible values of every unknown. An `indicator` is a discrete unknown with
+    one element in each group. It is not among the `sites`, whose elements are the scalars.
 
     Attributes
     ----------
@@ -67,38 +68,48 @@ class Groups:
         sites: dict[str, Site],
         factors: list[Site],
         ranges: Mapping[str, Interval],
+        indicator: Site | None,
     ) -> None:
         self.description, self.sites, self.factors = description, sites, factors
         # Only the numbering of the elements is wanted, so each is listed with one state.
         self._elements = elements = States(_without_sure_checks(description, factors, ranges), [])
-        for site in sites.values():
+        for site in filter(None, [*sites.values(), indicator]):
             elements.add(site, ([0] * site.size, [0] * site.size))
         linked, firsts = DisjointSet(range(len(elements.sizes))), {}
         for site in factors:
-            own = site.name if site.name in sites else None
+            own = site.name if site.name in elements.sites else None
             scopes, scope_of = self._scopes(site.expressions, elements.density_shape(site), own)
             for scope in scopes:
                 for element in scope[1:]:
                     linked.merge(scope[0], element)
             # A term that involves no element may as well belong to the first.
             firsts[site] = np.array([(*scope, 0)[0] for scope in scopes])[scope_of]
-        groups = sorted(map(sorted, linked.subsets()))
+        whole, scalars = sorted(map(sorted, linked.subsets())), sum(x.size for x in sites.values())
+        groups = [[x for x in group if x < scalars] for group in whole]
         self.width, self.count = max(map(len, groups)), len(groups)
         if self.width > MOST_SCALARS or self.count == 1:
-            largest = {x for group in groups if len(group) == self.width for x in group}
-            names = [name for name in sites if not largest.isdisjoint(elements.ids(name))]
+            largest = {
+                x for own in whole if sum(x < scalars for x in own) == self.width for x in own
+            }
+            names = [name for name in elements.sites if not largest.isdisjoint(elements.ids(name))]
             raise NotConjugate(names, "does not fall into small independent groups")
+        if indicator and not all(
+            0 < len(x) == len(y) - 1 for x, y in zip(groups, whole, strict=True)
+        ):
+            raise NotConjugate([indicator.name], "does not have one element in each group")
         self.members = np.array([x + [-1] * (self.width - len(x)) for x in groups]).T
         # Where each element stands in the flattened `members`.
-        self._place = np.argsort(self.members.ravel())[-len(elements.sizes) :]
-        self.group_of = self._place % self.count
+        self._place = np.argsort(self.members.ravel())[-scalars:]
+        self.group_of = np.empty(len(elements.sizes), dtype=int)
+        self.group_of[np.concatenate(whole)] = np.arange(self.count).repeat([*map(len, whole)])
         self._sums = {site: self._summing(self.group_of[x]) for site, x in firsts.items()}
         self.terms = sum(x.size for x in firsts.values())
 
     def _scopes(
         self, expressions: list[tuple[Variable, int]], shape: tuple[int, ...], own: str | None
     ) -> tuple[list[tuple[int, ...]], np.ndarray]:
-        scopes, scope_of = self._elements.scopes(expressions, frozenset(self.sites), shape, own)
+        names = frozenset(self._elements.sites)
+        scopes, scope_of = self._elements.scopes(expressions, names, shape, own)
         return scopes, np.broadcast_to(scope_of, shape)
 
     def _summing(self, group: np.ndarray) -> tuple[tuple[int, ...], sparse.csr_array | None]:
