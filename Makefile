@@ -34,6 +34,7 @@ bench: .venv/.bench
 
 calibrate: .venv/.dev
 	$(BIN)/python -m benchmarks.calibrate
+	$(BIN)/python -m benchmarks.errors
 
 # Each program is written from its seed, so another SEED gives other programs.
 SEED ?= 0

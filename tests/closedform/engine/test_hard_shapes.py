@@ -10,20 +10,27 @@ from pytest import approx
 from scipy import special, stats
 
 import closedform as cf
+from benchmarks.errors import layers, shapes
+from benchmarks.errors.truth import errors
 from tests.closedform.engine.test_many_scalars import (
     assert_evidence,
     assert_moments,
     weighted_moments,
 )
-from tests.closedform.generated import shapes
 
 
 @pytest.mark.parametrize(
     ("shape", "size"),
-    [*product(shapes.SHAPES, [4]), (shapes.funnel, 14), (shapes.peaks, 8), (shapes.peaks, 20)],
+    [
+        *product(shapes.SHAPES + layers.LAYERS, [4]),
+        (shapes.funnel, 14),
+        (shapes.peaks, 8),
+        (shapes.peaks, 20),
+        (layers.groups, 12),
+    ],
 )
 def test_the_stated_error_is_honest(shape, size):
-    true, stated = shapes.errors(shape, size, seed=size - 4)
+    true, stated = errors(shape, size, seed=size - 4)
     assert true <= 3 * stated <= 0.005
 
 
