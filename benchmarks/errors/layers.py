@@ -19,6 +19,8 @@ GRID = np.linspace(-9, 9, 721)
 LOG_MASSES = stats.norm.logpdf(GRID) + np.log(GRID[1] - GRID[0])
 # A model with groups has more unknowns than the Sobol rule takes, so that they must be inner.
 GROUPS = 42
+# How many scalars the groups share, as the size grows. A lattice over three takes half a minute.
+_SHARED = (1, 1, 2, 2, 4, 5)
 
 
 class Sets:
@@ -85,13 +87,13 @@ def _effects(rng: Generator, count: int, share: float) -> Truth:
 
 
 def groups(rng: Generator, size: int) -> Truth:
-    """An effect for each group, under one to six shared scalars."""
-    return _effects(rng, size // 3, 1)
+    """An effect for each group, under one to five shared scalars."""
+    return _effects(rng, _SHARED[size // 4], 1)
 
 
 def groups_with_indicators(rng: Generator, size: int) -> Truth:
     """An effect and an indicator for each group, under one to four shared scalars."""
-    return _effects(rng, -(-size // 6), rng.uniform(0.4, 0.8))
+    return _effects(rng, _SHARED[(size + 1) // 5], rng.uniform(0.4, 0.8))
 
 
 LAYERS: list[Shape] = [separation, indicators, groups, groups_with_indicators]
