@@ -70,5 +70,7 @@ def test_groups_that_do_not_settle_are_left_to_importance_sampling():
 
 
 def test_a_refusal_names_all_that_must_be_integrated():
-    with pytest.raises(cf.NoClosedForm, match="integrating over 'mu_c', 'tau_c', 'mu_d', 'tau_d'"):
+    with pytest.raises(
+        cf.NoClosedForm, match="'mu_c', 'tau_c', 'mu_d', 'tau_d'.*values of 'c', 'd'"
+    ):
         cf.exact(build(groups.signal_detection_in_a_group, 0))

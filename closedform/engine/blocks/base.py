@@ -129,6 +129,8 @@ class Block(ABC):
         For each of the block's unbounded counts, the last value that is listed.
     cost : int
         Roughly how many numbers one more outer point takes, by which points are batched.
+    transient : int
+        The part of `cost` that is not held in memory, since the block makes batches of its own.
     """
 
     method: ClassVar[str]
@@ -137,6 +139,7 @@ class Block(ABC):
     numerical: ClassVar[bool] = False
     list_ends: Mapping[str, np.ndarray] = {}
     cost: int = 0
+    transient: int = 0
 
     def __init__(self, sites: dict[str, Site], context: Context) -> None:
         self.sites, self.context = sites, context

@@ -119,6 +119,11 @@ class Conditional:
         solved = sum(block.cost for block in self._blocks.values()) + 8 * self.plan.layout.size
         return 20 + evaluated + self._direct_cost + solved
 
+    @property
+    def transient(self) -> int:
+        """The part of `cost` that is not held in memory."""
+        return sum(block.transient for block in self._blocks.values())
+
     def measure_error(self) -> float:
         """Return the error in the log weights that comes from numerical blocks."""
         return sum(block.measure_error() for block in self._occupied)

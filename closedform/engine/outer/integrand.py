@@ -160,6 +160,12 @@ class Integrand:
         """
         return Conditional(self.plan, self.two_points()).cost if self.plan.outer else 1
 
+    @cached_property
+    def _transient(self) -> int:
+        if not (self.plan.integrated and self.plan.outer):
+            return 0
+        return Conditional(self.plan, self.two_points(), weighed=False).transient
+
     def two_points(self) -> NamedValues:
         """Give two arbitrary outer points, which show what varies from point to point."""
         x = np.array([axis.value(np.array([0.1, 0.2])) for axis in self.axes]).reshape(-1, 2).T
@@ -170,7 +176,7 @@ class Integrand:
         # Once glibc has seen a block this large freed, it keeps smaller ones for reuse (mallopt(3),
         # M_MMAP_THRESHOLD). Otherwise half of the time goes on asking the system for memory.
         np.empty(2 * limits.CHUNK)
-        step = max(limits.CHUNK // (self.cost + extra_cost), 1)
+        step = max(limits.CHUNK // (self.cost - self._transient + extra_cost), 1)
         return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
     def require_work(self, rows: float) -> None:

@@ -258,7 +258,10 @@ def _require_fall(box: Integrand, best: LocalMaximum, column: int) -> None:
             # Where the arithmetic gave out ahead, the density was level or rising on the way there.
             ran_out = axis.ends and here > half and near == -np.inf
             if max(near, far) > best.height - _SEARCH_SLACK or (ran_out and beside == -np.inf):
-                raise NoClosedForm(_RISES_OUTWARDS)
+                # Each ordered value but the first has the log of its gap as its coordinate.
+                is_gap = axis.site.restricted and axis.element % axis.site.shape[-1]
+                tie = f"the ordered values of '{axis.site.name}' do best where two are equal"
+                raise NoClosedForm(tie if is_gap and side < 0 else _RISES_OUTWARDS)
         else:
             # A finite limit is all but reached this near an end. A power of the distance goes on.
             ran_out = here > half and near == -np.inf and best.height > behind + _STILL_RISING

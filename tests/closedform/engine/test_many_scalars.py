@@ -109,7 +109,9 @@ def test_skewed_marginals_have_the_right_curves():
     assert (marginal[1].support(), marginal[1].cdf(-1), marginal[1].pdf(-1)) == ((0, np.inf), 0, 0)
 
 
-def test_inner_unknowns_are_averaged_over_the_points():
+@pytest.mark.parametrize("quick_numbers", [1, 1e8])
+def test_inner_unknowns_are_averaged_over_the_points(quick_numbers, monkeypatch):
+    monkeypatch.setattr("closedform.engine.outer.sobol.rule._QUICK_NUMBERS", quick_numbers)
     # Normal scale mixtures: with InverseGamma variances, each y is Student's t about m.
     y = np.array([-1.0, 0.5, 2.0, 0.3, 4.0])
     with pm.Model():
@@ -149,6 +151,12 @@ def test_ordered_normals_are_order_statistics():
     assert "'x' is ordered" in repr(post)
     with pytest.raises(ValueError, match="ordered"):
         cf.evidence(model, method="exact")
+
+
+def test_an_estimate_at_a_tie_of_ordered_values_says_so():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("u", shape=2, transform=ordered, initval=[0, 1]), observed=[1, 0])
+    assert "two are equal" in str(cf.estimates(model))
 
 
 def test_ordered_probabilities_keep_their_range():

@@ -63,6 +63,7 @@ class GroupBlock(Block):
             nodes = (2 * FIRST_REACH[groups.width - 1] + 1) ** groups.width
             nodes = nodes * (1 + self.landmarks.cuts) + self.landmarks.bumps
             self.cost = _NUMBERS_PER_TERM * groups.terms * nodes * self._states
+            self.transient = self.cost * max(groups.terms - 2 * groups.count, 0) // groups.terms
 
     def _prepare(self) -> tuple[Landmarks, int]:
         """Find the groups' landmarks and their number of states, which serve all outer points."""

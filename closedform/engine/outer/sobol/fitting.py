@@ -13,7 +13,7 @@ from closedform.engine.outer.sobol.coordinates import Coordinates
 from closedform.engine.outer.sobol.flow import Flow
 from closedform.engine.outer.sobol.latent import LatentCoordinates, scale_axes
 from closedform.engine.outer.sobol.proposal import Proposal, Sequence, log_densities
-from closedform.errors import NoClosedForm, or_else
+from closedform.errors import or_else
 
 # A round has at least so many points for each flow, and so many for each of its coefficients.
 _FEWEST_POINTS, _POINTS_PER_PARAMETER = 1024, 2
@@ -41,6 +41,19 @@ _POOR_START = 0.5
 _FITTING_COST = 8
 # The first fit ends after so many numbers, and needs room for three rounds.
 _MOST_NUMBERS = 2e9
+# As many peaks as a mixture of four components has labellings, and a few lesser ones.
+_MOST_PEAKS = 32
+
+
+def most_peaks(coordinates: Coordinates) -> int:
+    """Count the peaks to which flows can be fitted in time."""
+    size = len(coordinates.axes)
+    flow = Flow(np.zeros(size), np.eye(size), coordinates.order)
+    for count in range(_MOST_PEAKS, 1, -1):
+        proposal = Proposal(coordinates, [flow] * count, np.full(count, 1 / count))
+        if _round_cost(proposal, _round_points(proposal)) <= _MOST_NUMBERS / 3:
+            return count
+    return 1
 
 
 def first_proposal(
@@ -49,13 +62,7 @@ def first_proposal(
     """Start from Laplace's approximation at each peak. If that is poor, try it given the scales."""
     flows = [Flow(peak.location, peak.scale, coordinates.order) for peak in peaks]
     shares = special.softmax([peak.log_mass for peak in peaks])
-    laplace = Proposal(coordinates, flows, shares)
-    if len(peaks) > 1 and _round_cost(laplace, _round_points(laplace)) > _MOST_NUMBERS / 3:
-        raise NoClosedForm(
-            f"the density of {coordinates.names} has {len(peaks)} peaks, and integrating over them "
-            "all would take too long"
-        )
-    plain = _improved(laplace, coordinates, rng)
+    plain = _improved(Proposal(coordinates, flows, shares), coordinates, rng)
     is_poor = len(peaks) == 1 and plain.divergence > _POOR_START
     if is_poor and (scales := scale_axes(coordinates, peaks[0])) is not None:
         with or_else():

@@ -22,8 +22,6 @@ from closedform.engine.outer.sobol.coordinates import Coordinates
 from closedform.engine.outer.sobol.images import images
 from closedform.errors import NoClosedForm
 
-# As many peaks as a mixture of four components has labellings, and a few lesser ones.
-MAX_PEAKS = 32
 # A round picks its starts among this many random points.
 _CANDIDATES = 512
 # A point near zero lies within one of these distances, or within 2 on a log or logit scale.
@@ -51,11 +49,12 @@ _BETWEEN = np.array([0.1, 0.5, 0.9])[:, None, None]
 
 
 def find_peaks(
-    coordinates: Coordinates, rng: np.random.Generator
+    coordinates: Coordinates, most: int, rng: np.random.Generator
 ) -> tuple[list[LocalMaximum], np.ndarray]:
     """Find the peaks that matter, the heaviest first, and the high places that the graph announces.
 
     Such a place may lie on a thin ridge or in a small box, where a climb does not see its mass.
+    More than `most` peaks are refused.
     """
     size = len(coordinates.axes)
     one_climb = _STEPS * (size + 3) ** 2 * coordinates.cost * coordinates.state_count
@@ -82,7 +81,7 @@ def find_peaks(
             found = _with_new_hills(coordinates, found, tops, top.conditional_sds)
             # A coordinate that hardly moved is none of that branch's concern.
             moves = np.where(np.abs(tops - top.location) > top.conditional_sds, tops, np.nan)
-        found = _with_images(coordinates, found, known, moves)
+        found = _with_images(coordinates, found, known, moves, most)
         before, known = known, _that_matter(found)
         quiet = 0 if _unknown(known, before) else quiet + 1
         if quiet == _QUIET_ROUNDS or (len(found) == 1 and _one_hill(coordinates, found[0], starts)):
@@ -116,8 +115,10 @@ def _is_spike(peak: LocalMaximum) -> bool:
 
 
 def _too_many_peaks(coordinates: Coordinates) -> NoClosedForm:
-    names = coordinates.names
-    return NoClosedForm(f"the density of {names} has more peaks than can be found and counted")
+    return NoClosedForm(
+        f"the density of {coordinates.names} has more peaks than can be integrated over in time, "
+        "as when a mixture has many labellings or more components than the data have clusters"
+    )
 
 
 def _unknown(peaks: list[LocalMaximum], known: list[LocalMaximum]) -> list[LocalMaximum]:
@@ -172,7 +173,11 @@ def _starts(
 
 
 def _with_images(
-    coordinates: Coordinates, found: list[LocalMaximum], done: list[LocalMaximum], moves: np.ndarray
+    coordinates: Coordinates,
+    found: list[LocalMaximum],
+    done: list[LocalMaximum],
+    moves: np.ndarray,
+    most: int,
 ) -> list[LocalMaximum]:
     """Climb from the images of each peak that matters and is not `done`, and from theirs.
 
@@ -180,7 +185,7 @@ def _with_images(
     """
     done = list(done)
     while waiting := _unknown(_that_matter(found), done):
-        if len(done) + len(waiting) > MAX_PEAKS:
+        if len(done) + len(waiting) > most:
             raise _too_many_peaks(coordinates)
         peak = waiting[0]
         done.append(peak)

@@ -22,7 +22,7 @@ from closedform.engine.outer.axes import element_ranges, to_coordinates
 from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.rule import OuterRule
 from closedform.engine.outer.sobol.coordinates import Coordinates, hierarchical
-from closedform.engine.outer.sobol.fitting import first_proposal, mended, mending_cost
+from closedform.engine.outer.sobol.fitting import first_proposal, mended, mending_cost, most_peaks
 from closedform.engine.outer.sobol.peaks import find_peaks
 from closedform.engine.outer.sobol.sample import SCRAMBLINGS, TOLERANCE, Sample, is_heavy
 from closedform.engine.outer.sobol.spread import Spread
@@ -37,6 +37,8 @@ _LEAST_ERROR = 1e-3
 _USUAL_RATE, _BEST_RATE = 0.6, 0.75
 # No answer rests on fewer points than the first number, which could miss a tail altogether.
 _FEWEST_POINTS, _MAX_POINTS = 2**13, 2**21
+# The search for peaks, the fit and a small sample take about as much work as this many points.
+_USUAL_POINTS = 28_000
 # The proposal is mended if the error calls for more points than this.
 _MANY_POINTS = 2**17
 # Mending may not help, so it must leave room for a large sample within this share of the work.
@@ -65,13 +67,12 @@ class SobolSampling(OuterRule):
         self.methods = ["Sobol importance sampling"]
         self.methods += ["enumeration"] if integrand.states.sites else []
         integrand.require_work(2)
-        # The search for peaks and the fit take about as long as the fewest points.
-        if 2 * _FEWEST_POINTS * integrand.cost * integrand.state_count > limits.SOBOL_WORK:
+        if _USUAL_POINTS * integrand.cost * integrand.state_count > limits.SOBOL_WORK:
             raise self._too_slow(self._size)
         self.draw_cost = 2 * integrand.cost * integrand.state_count
         rng = np.random.default_rng(0)
         plain = Coordinates(integrand, hierarchical(integrand))
-        peaks, announced = find_peaks(plain, rng)
+        peaks, announced = find_peaks(plain, most_peaks(plain), rng)
         tails.require_decay(plain, top := peaks[0])
         proposal = first_proposal(plain, peaks, rng)
         self.coordinates, self._peaks = proposal.coordinates, len(peaks)
@@ -122,6 +123,7 @@ class SobolSampling(OuterRule):
                 self.error = max(error, _LEAST_ERROR)
                 return
             needed = sample.count * (error / TOLERANCE) ** (1 / _USUAL_RATE)
+            needed = min(needed, limits.SOBOL_WORK / proposal.cost)
             # A closer fit is worth one try. After that, only a neglected region can be mended.
             blamed = spread.is_lopsided or lost == error
             mendable = mendings < _MAX_MENDINGS and len(proposal.flows) < _MAX_FLOWS
