@@ -117,12 +117,13 @@ class Pushforward(Marginal):
 
 def function_marginal(solved: Solved, marginal_of: MarginalOf, expression: Variable) -> Marginal:
     """Integrate each element of an expression, or raise `NoClosedForm` if that is not accurate."""
-    shape = solved.description.shape(expression)
+    description = solved.description
+    if description.has_step([expression], description.parents([expression])):
+        raise NoClosedForm("this jumps, and may jump back between two nodes of a grid")
+    shape = description.shape(expression)
     joints = joints_behind(solved, marginal_of, expression)
     curves, errors = zip(*(_curve(x, expression, i) for i, x in enumerate(joints)), strict=True)
-    return Pushforward(
-        list(curves), shape, max(errors), expression_bounds(solved.description, expression)
-    )
+    return Pushforward(list(curves), shape, max(errors), expression_bounds(description, expression))
 
 
 def steepest_axis(joint: Joint, expression: Variable, element: int) -> int:

@@ -267,6 +267,7 @@ class Weighted(Solution):
                 Tabulated.of_expression(expression, [(chances, evaluate)], shape)
             )
         if names & self.plan.integrated and not self.description.is_discrete(expression):
+            self._require_no_step([expression])
             ends = np.tile([-np.inf, np.inf], (math.prod(shape), 1))
             return self._coarse._tabulated(expression, ends)
         if names <= {axis.site.name for axis in self.integrand.axes}:
@@ -281,8 +282,8 @@ class Weighted(Solution):
         return self._coarse._mixture(lambda x: x.function(expression), shape, cost)
 
     def _require_no_step(self, expressions: list[Variable]) -> None:
-        """Refuse a jump along an outer axis: the nodes were placed without knowing of it."""
-        names = {axis.site.name for axis in self.integrand.axes}
+        """Refuse a jump in an integrated unknown: the nodes were placed without knowing of it."""
+        names = {axis.site.name for axis in self.integrand.axes} | self.plan.integrated
         own = {x for site in self.sites for x in site.parameters}
         if self.description.has_step([x for x in expressions if x not in own], names):
             raise NoClosedForm("this jumps where the integral may have no nodes")

@@ -317,3 +317,13 @@ def test_a_prediction_that_has_a_window_of_its_own():
         later = cf.exact()["later"]
     truth = 10 * np.diff(stats.beta.cdf([0.413, 0.437], 5, 7))[0]
     assert abs(later.mean() - truth) < 4 * later.standard_error() < 0.1
+
+
+def test_a_function_that_has_a_window_of_its_own():
+    with pm.Model():
+        p, x = pm.Beta("p", 1, 2), pm.Normal("x")
+        pm.Binomial("y", 3, p, observed=1)
+        pm.Normal("z", x, 1, observed=0)
+        function = cf.exact()[pt.exp(x) * pt.switch((p > 0.413) & (p < 0.437), 5, 1)]
+    truth = np.exp(1 / 4) * (1 + 4 * np.diff(stats.beta.cdf([0.413, 0.437], 2, 4))[0])
+    assert abs(function.mean() - truth) < 4 * function.standard_error() < 0.03
