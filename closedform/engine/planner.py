@@ -13,6 +13,7 @@ from closedform.engine.blocks.conditional import Conditional
 from closedform.engine.blocks.plan import Plan
 from closedform.engine.blocks.registry import BLOCKS
 from closedform.engine.network import Network
+from closedform.engine.notation import MAX_LISTED
 from closedform.engine.outer.axes import scalars
 from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.weighted import Weighted
@@ -20,6 +21,7 @@ from closedform.engine.solution import Solution
 from closedform.errors import AuditFailed, InvalidModel, NoClosedForm, or_else
 from closedform.graph.description import Description, Site
 from closedform.graph.families import OTHER
+from closedform.graph.labels import listing
 from closedform.graph.symbolic import NotConjugate
 
 # A variable that no data depend on, and that has more elements than this, is left to its prior.
@@ -35,6 +37,8 @@ _FEW_STATES, _QUICK = 8, 2e8
 _WORTHWHILE = 10
 # Under this many outer scalars, a numerical block is cheaper than making its variables outer too.
 _CHEAP_SCALARS = 2
+# Sobol points soon serve up to so many scalars, so that block is put off after so many numbers.
+_SMALL_MODEL, _FIRST_TRY = 6, 4e8
 
 
 def split(sites: Iterable[Site]) -> list[list[Site]]:
@@ -93,7 +97,10 @@ def solve(
     """Solve one part, integrating numerically over at most `max_scalars` numbers."""
     if all(site.discrete for site in sites if site.free):
         return Network(description, sites)
-    return planned(description, sites, Weighted, max_scalars)
+    names = listing((f"'{site.name}'" for site in sites if site.free), MAX_LISTED)
+    refusal = NoClosedForm(f"no way was found to integrate over {names} within the limit on work")
+    with limits.at_most(limits.TOTAL_WORK, refusal):
+        return planned(description, sites, Weighted, max_scalars)
 
 
 def planned[T](
@@ -117,7 +124,7 @@ def planned[T](
         return _with_blocks(description, sites, closed, use, few_scalars)
     refusals: list[NoClosedForm] = []
     for blocks, limit, own in (
-        (BLOCKS, _CHEAP_SCALARS, partial(_if_numerical, partial(_if_settled, use))),
+        (BLOCKS, _CHEAP_SCALARS, partial(_if_numerical, partial(_if_quick, use))),
         (closed, max_scalars, use),
         (BLOCKS, max_scalars, partial(_if_numerical, use)),
     ):
@@ -145,8 +152,8 @@ def _if_numerical[T](use: Callable[[Plan], T], plan: Plan) -> T:
     raise TooManyUnknowns("no numerical block applies")
 
 
-def _if_settled[T](use: Callable[[Plan], T], plan: Plan) -> T:
-    """Put a plan off if its numerical block cannot give the density at some ordinary point.
+def _if_quick[T](use: Callable[[Plan], T], plan: Plan) -> T:
+    """Put a plan off if it is slow for a small model, or has no density at some ordinary point.
 
     Such a density is full of holes, which the search for peaks takes long to give up on.
     """
@@ -155,7 +162,10 @@ def _if_settled[T](use: Callable[[Plan], T], plan: Plan) -> T:
         raise TooManyUnknowns(
             f"the integral for each group does not settle, given {integrand.names}"
         )
-    return use(plan)
+    size = sum(scalars(site) for site in plan.sites if site.free and not site.discrete)
+    allowed = _FIRST_TRY if size <= _SMALL_MODEL else np.inf
+    with limits.at_most(allowed, TooManyUnknowns("the integrals for the groups are slow")):
+        return use(plan)
 
 
 def _with_blocks[T](
@@ -174,8 +184,8 @@ def _with_blocks[T](
     def search[U](blocks: list[type[Block]], use: Callable[[Plan], U]) -> U:
         return _search(description, sites, blocks, use, max_scalars)
 
-    listing = [block for block in blocks if not block.sums]
-    work = search(listing, _work) if any(x.free and x.discrete for x in sites) else 0
+    unsummed = [block for block in blocks if not block.sums]
+    work = search(unsummed, _work) if any(x.free and x.discrete for x in sites) else 0
     if work > limits.WORK:
         if description.log_tail < Description.log_tail:
             # The lists of counts have been lengthened, and may well prove too short again.
@@ -185,7 +195,7 @@ def _with_blocks[T](
         with or_else():
             if work > _WORTHWHILE * search(blocks, _work):
                 return search(blocks, use)
-    return search(listing, use)
+    return search(unsummed, use)
 
 
 def _work(plan: Plan) -> float:

@@ -126,6 +126,8 @@ class Integrand:
         self.require_work(len(x))
         logs = np.empty(len(x) * self.state_count)
         self.work.spent += len(logs) * self.cost
+        # A numerical block's work varies greatly from point to point, so it counts its own.
+        limits.spend(0 if self.plan.integrated else len(logs) * self.cost)
         for some in self.slices(len(logs)):
             row, state = np.divmod(np.arange(some.start, some.stop), self.state_count)
             logs[some] = self.log_joint(self.points(x[row], state))

@@ -305,6 +305,28 @@ def test_groups_beside_labels_that_are_not_their_own():
     assert post["mu"].mean() == pytest.approx(special.softmax(logs) @ line, abs=1e-4)
 
 
+def small_hierarchy():
+    with pm.Model() as model:
+        a = pm.Normal("a", pm.Normal("mu"), shape=4)
+        pm.Binomial("y", 9, logit_p=a, observed=np.full(4, 6))
+    return model
+
+
+def test_sobol_points_take_over_where_a_few_groups_are_slow(monkeypatch):
+    monkeypatch.setattr("closedform.engine.planner._FIRST_TRY", 1e5)
+    post, line = cf.exact(small_hierarchy()), np.linspace(-8, 8, 321)
+    each = special.logsumexp(normal(line - line[:, None]) + binomial(6, 9, line), axis=1)
+    mean = special.softmax(normal(line) + 4 * each) @ line
+    assert "Sobol" in post.method
+    assert post["mu"].mean() == pytest.approx(mean, abs=3 * post.error * post["mu"].std())
+
+
+def test_all_attempts_share_one_limit_on_work(monkeypatch):
+    monkeypatch.setattr("closedform.engine.limits.TOTAL_WORK", 1e5)
+    with pytest.raises(cf.NoClosedForm, match="'mu', 'a' within the limit on work"):
+        cf.exact(small_hierarchy())
+
+
 def mirrored_by_a_product(size):
     a = pm.Normal("a", 0.1, shape=size)
     pm.Normal("y", a * a, 1e-4, observed=np.ones(size))

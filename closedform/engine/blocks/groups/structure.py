@@ -11,6 +11,7 @@ from pytensor.raise_op import CheckAndRaise
 from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 
+from closedform.engine import limits
 from closedform.engine.discrete.scopes import States
 from closedform.graph.algebra import NamedValues, flatten
 from closedform.graph.density import conditions_of
@@ -24,6 +25,8 @@ from closedform.graph.symbolic import NotConjugate
 MOST_SCALARS = 2
 # Densities are evaluated about this many at a time, which keeps them in the processor's cache.
 _BATCH = 60_000
+# About how many numbers' time it takes to start on a factor, and for a term and a group at a node.
+_PER_FACTOR, _PER_TERM, _PER_GROUP = 50_000, 5, 20
 
 # For each of a group's scalars, an array with the axes (rows, nodes, groups).
 type Places = list[np.ndarray]
@@ -156,6 +159,8 @@ class Groups:
         """
         named, point = self.named(x), point.repeat(x[0].shape[1])
         step = math.ceil(_BATCH * len(self.factors) / self.terms)
+        each = _PER_TERM * self.terms + _PER_GROUP * self.count
+        limits.spend(_PER_FACTOR * len(self.factors) + each * len(point))
         for start in range(0, len(point), step):
             some = slice(start, start + step)
             outer = {name: y[point[some]] if len(y) > 1 else y for name, y in points.items()}

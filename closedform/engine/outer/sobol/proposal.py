@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 from scipy.stats import qmc
 
+from closedform.engine import limits
 from closedform.engine.outer.sobol.coordinates import Coordinates
 from closedform.engine.outer.sobol.flow import Flow
 
@@ -49,6 +50,7 @@ def widened(z: np.ndarray) -> np.ndarray:
 
 def log_densities(flow: Flow, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give a flow's log density at rows of coordinates: as it is, and when widened."""
+    limits.spend(_FLOW_COST * u.size)
     z, log_jacobian = flow.to_normal(u)
     log_jacobian -= flow.size * np.log(2 * np.pi) / 2
     distance = np.abs(z) / _width(flow.size)

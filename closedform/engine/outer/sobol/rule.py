@@ -55,6 +55,9 @@ _HOPEFUL = 2.5
 _CDF_ALLOWANCE = 2
 # The probability of each discrete state is checked for convergence, up to this many states.
 _STATES_CHECKED = 64
+# The sd of an all but certain state rests on a tiny probability, so its error is taken as a share
+# of at least a fair coin's sd.
+_LEAST_DISCRETE_SD = 0.5
 
 
 class SobolSampling(OuterRule):
@@ -143,6 +146,17 @@ class SobolSampling(OuterRule):
         if 1 < self.integrand.state_count <= _STATES_CHECKED:
             yield from map(sample.average_error, sample.table.T)
         yield from map(self._marginal_error, spread.scores)
+        for values in self.integrand.discrete_values(np.arange(sample.table.shape[1])).values():
+            yield from map(self._discrete_error, values.reshape(len(values), -1).T)
+
+    def _discrete_error(self, values: np.ndarray) -> float:
+        """Give the larger error in the mean and the sd of what has these values in the states."""
+        table, chances = self.sample.table, self.sample.table.sum(axis=0)
+        away = values - chances @ values
+        if not (sd := np.sqrt(chances @ away**2)):
+            return 0.0
+        functions = away / sd, away**2 / (2 * sd * max(sd, _LEAST_DISCRETE_SD))
+        return max(self.sample.average_error(table @ x) for x in functions)
 
     def _marginal_error(self, z: np.ndarray) -> float:
         """Give the largest error in the mean, the sd and the CDF of a scalar, given in sds."""
