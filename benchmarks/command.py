@@ -124,14 +124,14 @@ def write_files(folder: Path) -> None:
     for size in (100, 1000):
         table = {"name": [f"c{i}" for i in range(size)], "n": rng.poisson(rng.gamma(2, 10, size))}
         pd.DataFrame(table).to_csv(folder / f"categories{size}.csv", index=False)
-    for size in (2, 10):
+    for size in (1, 10):
         points = rng.normal(6 * np.stack(np.divmod(rng.integers(size, size=50 * size), 4), axis=1))
         pd.DataFrame(points.round(3), columns=["x", "y"]).to_csv(folder / f"clusters{size}.csv")
     # Two clusters with the sizes, means and sds of the eruptions of Old Faithful, roughly.
     is_long = rng.random((272, 1)) < 0.64
     points = np.where(is_long, [4.3, 80], [2, 54.5]) + rng.normal(0, [0.35, 6], (272, 2))
     pd.DataFrame(points.round(2), columns=["x", "y"]).to_csv(folder / "geyser.csv")
-    for size in (2, 20):
+    for size in (1, 10):
         (folder / f"class{size}").mkdir()
         for heads in range(size):
             (folder / f"class{size}" / f"hw{heads}.py").write_text(HOMEWORK.format(heads=heads))
@@ -143,7 +143,7 @@ def fits(folder: Path, release: Path | None) -> Iterator[list[str]]:
         "rows": ("poisson-rate --counts faults --exposure hours", 10**5, 10**6),
         "groups": ("eight-schools --effects effect --errors error", 30, 300),
         "categories": ("dirichlet-multinomial --counts n --categories name", 100, 1000),
-        "clusters": ("gaussian-mixture --data x,y --components SIZE", 2, 10),
+        "clusters": ("gaussian-mixture --data x,y --components SIZE", 1, 10),
     }
     for name, (words, *sizes) in rows.items():
         rest = f"{{}}/{name}SIZE.csv --seed 1 --report {{}}/report.html"
@@ -167,8 +167,8 @@ def others(folder: Path, release: Path | None) -> Iterator[list[str]]:
     for name, line in {
         "`fit --components 1,2,3,4`, 272 points": "fit gaussian-mixture {}/geyser.csv --data x,y "
         "--components 1,2,3,4 --seed 1",
-        "`check`, 2 files": "check {}/class2 --seed 1",
-        "`check`, 20 files": "check {}/class20 --seed 1",
+        "`check`, 1 file": "check {}/class1 --seed 1",
+        "`check`, 10 files": "check {}/class10 --seed 1",
         "`new`": "new beta-binomial {}/new.py",
         "`explore`": "explore beta-binomial {}/sliders.html",
         "`run`, one lesson": "run beta-binomial --out {}",

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from pymc.logprob.utils import CheckParameterValue
 from pytensor import scalar
+from pytensor.assumptions.specify import SpecifyAssumptions
 from pytensor.compile.ops import DeepCopyOp, ViewOp
 from pytensor.graph.basic import Apply
 from pytensor.raise_op import CheckAndRaise
@@ -203,7 +204,7 @@ def _elementwise(op: Any, node: Apply, inputs: list[Any], report: Report) -> Any
     return result if result.dtype == float and dtype == "float64" else widen(result, dtype)
 
 
-for _unchanged in UNCHANGED:
+for _unchanged in (*UNCHANGED, SpecifyAssumptions):
     perform.register(_unchanged, lambda op, node, inputs, report: inputs[0])
 
 

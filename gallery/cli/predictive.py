@@ -21,6 +21,8 @@ INTERVAL = (0.055, 0.945)
 BEYOND_FURTHEST, STANDARD_DEVIATIONS = 1.25, 4.0
 # A statistic must differ by more than this, in predictive sds, for the fault to matter in practice.
 SMALLEST_FAULT = 0.05
+# Residuals are worked out about this many at a time, which bounds the memory.
+BLOCK = 1_000_000
 
 
 def _largest(residuals: np.ndarray) -> np.ndarray:
@@ -97,17 +99,23 @@ def find_fault(
 
     `unknowns` is the number of scalars that were fitted to the data.
     """
-    values = np.vstack([np.ravel(observed), replicates.reshape(len(replicates), -1)]).astype(float)
-    values = values[np.isfinite(values).all(axis=1)]
+    values = np.vstack([np.ravel(observed), replicates.reshape(len(replicates), -1)], dtype=float)
+    if not (is_finite := np.isfinite(values).all(axis=1)).all():
+        values = values[is_finite]
     # One yes or no cannot contradict a model: rare events are what many models are about.
     is_one_event = values.shape[1] == 1 and np.isin(values, (0, 1)).all()
     if is_one_event or not values.shape[1] or len(values) < len(replicates) / 2:
         return None
     # The data help to set the centre and scale, so that they and a replicate are treated alike.
+    blocks = np.array_split(values, min(1 + values.size // BLOCK, len(values)))
     with np.errstate(over="ignore", invalid="ignore"):
-        spread = values.std(axis=0)
-        residuals = (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)
-    statistics = {each: each(residuals) for each in {fault.statistic for fault in FAULTS}}
+        centre = values.mean(axis=0)
+        spread = np.sqrt(sum(((x - centre) ** 2).sum(axis=0) for x in blocks) / len(values))
+        spread = np.where(spread > 0, spread, 1)
+        kinds = list({fault.statistic for fault in FAULTS})
+        residuals = ((block - centre) / spread for block in blocks)
+        table = np.hstack([[each(block) for each in kinds] for block in residuals])
+    statistics = dict(zip(kinds, table, strict=True))
     for fault in FAULTS:
         # Fitting k unknowns to n values shrinks their residuals by a share of at most about k / n.
         allowance = unknowns / values.shape[1] if fault.comes_of_fitting else 0
@@ -115,7 +123,7 @@ def find_fault(
             continue
         if fault.words:
             return f"the values of {name} {fault.words}"
-        position = int(np.abs(residuals[0]).argmax())
+        position = int(np.abs((values[0] - centre) / spread).argmax())
         index = ", ".join(map(str, np.unravel_index(position, np.shape(observed))))
         return _most_surprising(f"{name}[{index}]" if index else name, values, position)
     return None

@@ -57,6 +57,7 @@ class DataFile:
         self._left_out: dict[str, list[int]] = defaultdict(list)
         wanted = sorted({(place, each.kind) for each, found in places.items() for place in found})
         cells, labels = self._read_rows(sorted({0, *(place for place, _ in wanted)}))
+        self.sheet.lines = []  # frees the memory of a long file
         frame = self._convert(cells, wanted)
         if summaries := self._summary_rows(frame, cells[0], labels):
             self._left_out["of totals, which --totals keep counts as data"] = summaries
