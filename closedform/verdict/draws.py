@@ -35,7 +35,7 @@ DENSITY_BUDGET, FEWEST_POINTS = 2_000_000, 50
 # Where a larger share of exact draws has no finite density, rounding at a bound would decide.
 MOST_UNDEFINED = 0.001
 # A Deterministic is worked out again at this many draws. It is wrong if more than this share of
-# them are this many sds out, which no rounding of the unknowns would cause.
+# them are this many sds out, beyond what the rounding of the unknowns would cause.
 RECOMPUTED, MOST_MISMATCHED, MISMATCH = 200, 0.05, 0.25
 NOT_APPROVAL = "This checks the computation, not whether the model suits the data."
 
@@ -205,13 +205,21 @@ def _hold_deterministics(
     step = max(prod(quantities[0].values.shape[:2]) // RECOMPUTED, 1)
     drawn = {x.name: np.concatenate(x.values[:, ::step]) for x in quantities}
     unknowns = {x.name: drawn[x.name] for x in quantities if x.free}
+    # A difference of two large numbers magnifies their rounding, which this shows.
+    nudged, rng = dict(unknowns), fixed_generator()
+    for name, x in unknowns.items():
+        if x.dtype.kind == "f":
+            nudged[name] = np.nextafter(x, rng.choice([-np.inf, np.inf], x.shape).astype(x.dtype))
     findings = []
     for name in (x.name for x in quantities if not x.free and x.name in tested):
         right = unless_refused(partial(reference.deterministic, name, unknowns))
         if right is None:
             continue
+        moved = unless_refused(partial(reference.deterministic, name, nudged))
         with np.errstate(all="ignore"):
             allowed = MISMATCH * right.std(axis=0) + ROUNDING * (1 + np.abs(right))
+            if moved is not None:
+                allowed += np.quantile(np.nan_to_num(np.abs(moved - right)), 1 - MOST_MISMATCHED, 0)
             shares = (np.abs(drawn[name] - right) > allowed).mean(axis=0)
         if np.any(shares > MOST_MISMATCHED):
             text = f"{name} is not what the unknowns of the same draw give"

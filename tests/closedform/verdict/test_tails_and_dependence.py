@@ -145,3 +145,12 @@ def test_a_deterministic_shuffled_apart_from_its_unknown_disagrees(random, funct
     result = cf.compare(model, tree(x=x, d=shuffled(function(x), random)))
     assert result.verdict == "disagree"
     assert "d is not what the unknowns of the same draw give" in result.reason
+
+
+def test_rounding_that_a_deterministic_magnifies_is_no_fault(random):
+    with pm.Model() as model:
+        pm.Deterministic("d", pm.Normal("a", 1e6, 0.1) - pm.Normal("b", 1e6, 0.1))
+    a, b = random.normal(1e6, 0.1, (2, *SIZE))
+    result = cf.compare(model, tree(a=a.astype("float32"), b=b.astype("float32"), d=a - b))
+    assert not any("same draw" in finding.text for finding in result.findings)
+    assert result.findings
