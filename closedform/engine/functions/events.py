@@ -6,6 +6,7 @@ holds. `b > a` has the margin `b - a`; "and" takes the smaller of two margins, "
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pytensor.tensor as pt
@@ -14,6 +15,7 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.elemwise import CAReduce, DimShuffle
 
 from closedform.engine.functions.grid import OFF_GRID, Grid, Joint, MarginalOf, joints_behind
+from closedform.engine.functions.probes import PROBES, surprises
 from closedform.engine.functions.pushforward import TOLERANCE
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.table import Tabulated
@@ -92,7 +94,8 @@ def _chances(joint: Joint, margin: Variable, element: int) -> tuple[float, tuple
         fine = np.ravel(grid.split(heights, np.zeros(1)))
         rough = np.ravel(coarse.split(heights[every_second], np.zeros(1)))
         miss = np.abs(fine - rough)[fine.argmin()] + _hidden(grid, heights) + OFF_GRID
-        miss += abs(grid.total - 1) * fine.min()
+        found, expected = surprises(grid, heights, partial(joint.at, margin, element))
+        miss += abs(grid.total - 1) * fine.min() + np.sum(found * expected < 0) / PROBES
         tries.append((miss / math.sqrt(max(fine.prod(), miss)), (fine[0], fine[1])))
         if tries[-1][0] < _GOOD_ENOUGH:
             break

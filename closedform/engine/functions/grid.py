@@ -41,7 +41,10 @@ _QUANTILE_COST = 200
 
 def joints_behind(solved: Solved, marginal_of: MarginalOf, expression: Variable) -> list["Joint"]:
     """For each element of the expression, the joint posterior of the numbers that it uses."""
-    if not 0 < math.prod(solved.description.shape(expression)) <= MAX_ELEMENTS:
+    description = solved.description
+    if description.has_step([expression], description.parents([expression])):
+        raise NoClosedForm("this jumps, and may jump back between two nodes of a grid")
+    if not 0 < math.prod(description.shape(expression)) <= MAX_ELEMENTS:
         raise NoClosedForm("this has too many elements to integrate each")
     return [Joint(solved, marginal_of, used) for used in _elements_behind(solved, expression)]
 
@@ -123,7 +126,7 @@ class Joint:
         for elements, log_density in self._dependent:
             log_copula += _in_chunks(log_density, values, self._cost).reshape(lengths)
             log_copula -= sum(self._marginals[x].logpdf(nodes[x]) for x in elements)
-        return Grid(scores, np.nan_to_num(np.exp(log_copula), nan=0, posinf=0), values)
+        return Grid(scores, np.nan_to_num(np.exp(log_copula), nan=0, posinf=0), values, order)
 
     def _values(self, nodes: dict[Element, np.ndarray], lengths: tuple[int, ...]) -> NamedValues:
         """The unknowns at every node. Their other elements are not used, and are left at NaN."""
@@ -140,13 +143,17 @@ class Joint:
 
     def evaluate(self, expression: Variable, element: int, grid: "Grid") -> np.ndarray:
         """One element of an expression at every node."""
-        description, count = self.solved.description, grid.copula.size
+        return self.at(expression, element, grid.values).reshape(grid.copula.shape)
+
+    def at(self, expression: Variable, element: int, values: NamedValues) -> np.ndarray:
+        """One element of an expression at some points."""
+        description, count = self.solved.description, max(map(len, values.values()))
         unused = {
             name: np.full((count, *description.sites[name].shape), np.nan)
-            for name in description.parents([expression]) - grid.values.keys()
+            for name in description.parents([expression]) - values.keys()
         }
-        result = self.solved.evaluate(expression, grid.values | unused, count)
-        return result.reshape(count, -1)[:, element].reshape(grid.copula.shape).astype(float)
+        result = self.solved.evaluate(expression, values | unused, count)
+        return result.reshape(count, -1)[:, element].astype(float)
 
 
 def _is_product(part: Solution, names: list[str]) -> bool:
@@ -192,14 +199,22 @@ class Grid:
 
     Attributes
     ----------
+    elements : list
+        The number along each axis.
     weights : ndarray
         The probability of each node, for taking means.
     total : float
         What the weights summed to before they were scaled. It is 1 if the grid is fine enough.
     """
 
-    def __init__(self, scores: list[np.ndarray], copula: np.ndarray, values: NamedValues) -> None:
-        self.scores, self.copula, self.values = scores, copula, values
+    def __init__(
+        self,
+        scores: list[np.ndarray],
+        copula: np.ndarray,
+        values: NamedValues,
+        elements: list[Element],
+    ) -> None:
+        self.scores, self.copula, self.values, self.elements = scores, copula, values, elements
         *rows, last = (special.softmax(-(z**2) / 2) for z in scores)
         row_weights = reduce(np.multiply.outer, rows, np.ones(()))[..., None]
         weights = row_weights * last * copula
@@ -212,7 +227,8 @@ class Grid:
     def halved(self) -> tuple["Grid", tuple[slice, ...]]:
         """The grid of every second node, and the index that picks those nodes from an array."""
         every_second = (slice(None, None, 2),) * self.copula.ndim
-        return Grid([z[::2] for z in self.scores], self.copula[every_second], {}), every_second
+        scores = [z[::2] for z in self.scores]
+        return Grid(scores, self.copula[every_second], {}, self.elements), every_second
 
     def split(self, heights: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities that a function is at most, and is above, each of some sorted levels.

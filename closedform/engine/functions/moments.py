@@ -28,8 +28,12 @@ type LogSizes = Callable[[Evaluator], tuple[np.ndarray, np.ndarray]]
 # nearer to a bound.
 _STARTS = 3
 _FACTORS = 16.0 ** np.arange(1, 11)
+# Nearly all draws of a Gamma(0.001, 0.001) are tiny, and yet a ray must get past its scale.
+_LEAST_SCALE = 1e-3
 # An integrand whose log falls by less than this over a step does not fall at all.
 _SLACK = 1e-3
+# A size that grows more slowly than this power of a log is taken for a log or its square.
+_LOG_POWER = 3
 # The numbers worked out for all of an unknown's rays, which is a few hundredths of a second's work.
 _WORK = 2e6
 
@@ -76,8 +80,8 @@ def with_checked_moments(
                 evaluate = solved.description.evaluator(values)
                 log_masses = log_widths + sum(x.total_log_density(evaluate) for x in factors)
                 for order, sizes in enumerate(log_sizes(evaluate)):
-                    terms = log_masses[:, None] + flatten(sizes, marginal.shape)
-                    missing[order] |= _never_fall(terms)
+                    flat = flatten(sizes, marginal.shape)
+                    missing[order] |= _never_fall(log_masses, flat, log_widths)
     given = np.isfinite(np.broadcast_arrays(*marginal.moments, missing[0])[:2])
     return WithoutMoments(marginal, missing) if np.any(missing & given) else marginal
 
@@ -110,7 +114,8 @@ def _rays(
     for bound in site.bounds:
         end = np.broadcast_to(flatten(evaluate(pt.as_tensor(bound)), site.shape), own.shape)
         end, begin = end[start, element], own[start, element]
-        outwards = (np.abs(own).max(axis=0) + np.ptp(own, axis=0))[element] * factor
+        scale = np.abs(own).max(axis=0) + np.ptp(own, axis=0)
+        outwards = np.maximum(scale, _LEAST_SCALE)[element] * factor
         moved = np.where(np.isinf(end), np.sign(end) * outwards, end + (begin - end) / factor)
         changed = np.where(np.arange(site.size) == element[:, None], moved[:, None], own[start])
         values = {name: x[start] for name, x in starts.items()}
@@ -120,9 +125,20 @@ def _rays(
         yield values, np.log(np.where(widths < 1e-9 * np.abs(moved), math.nan, widths))
 
 
-def _never_fall(terms: np.ndarray) -> np.ndarray:
-    """For each column, whether some ray's last step that can be computed is level or uphill."""
-    rays = terms.reshape(-1, len(_FACTORS), terms.shape[1])
-    computed = np.logical_and.accumulate(rays < np.inf, axis=1).sum(axis=1, keepdims=True)
-    last, before = (np.take_along_axis(rays, computed - back, axis=1) for back in (1, 2))
-    return ((computed >= 2) & np.isfinite(before) & (last > before - _SLACK)).any(axis=(0, 1))
+def _never_fall(log_masses: np.ndarray, sizes: np.ndarray, log_widths: np.ndarray) -> np.ndarray:
+    """For each column of sizes, whether some ray ends level or uphill, as far as it is computed."""
+    terms, sizes, log_widths = (
+        x.reshape(-1, len(_FACTORS), x.shape[1])
+        for x in np.broadcast_arrays(log_masses[:, None] + sizes, sizes, log_widths[:, None])
+    )
+    computed = np.logical_and.accumulate(terms < np.inf, axis=1).sum(axis=1, keepdims=True)
+
+    def back(x: np.ndarray, steps: int) -> np.ndarray:
+        return np.take_along_axis(x, np.maximum(computed - steps, 0), axis=1)
+
+    growth = back(sizes, 1) - back(sizes, 2)
+    # The masses have a finite sum, so the size must grow as fast as a power. A log is
+    # overtaken by any falling power, if only beyond the ray's end.
+    of_a_log = _LOG_POWER * np.log(_FACTORS[0]) / np.maximum(np.abs(back(log_widths, 2)), 1)
+    rises = (back(terms, 1) > back(terms, 2) - _SLACK) & (growth > np.minimum(of_a_log, 1))
+    return (np.isfinite(back(terms, 2)) & rises).any(axis=(0, 1))

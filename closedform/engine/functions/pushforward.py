@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import override
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy.interpolate import CubicHermiteSpline, CubicSpline
 
 from closedform.engine.functions.bounds import expression_bounds
 from closedform.engine.functions.grid import REACH, Grid, Joint, MarginalOf, joints_behind
+from closedform.engine.functions.probes import PROBES, surprises
 from closedform.engine.marginals.base import Marginal
 from closedform.engine.marginals.table import by_element
 from closedform.engine.solved import Solved
@@ -118,8 +119,6 @@ class Pushforward(Marginal):
 def function_marginal(solved: Solved, marginal_of: MarginalOf, expression: Variable) -> Marginal:
     """Integrate each element of an expression, or raise `NoClosedForm` if that is not accurate."""
     description = solved.description
-    if description.has_step([expression], description.parents([expression])):
-        raise NoClosedForm("this jumps, and may jump back between two nodes of a grid")
     shape = description.shape(expression)
     joints = joints_behind(solved, marginal_of, expression)
     curves, errors = zip(*(_curve(x, expression, i) for i, x in enumerate(joints)), strict=True)
@@ -168,8 +167,10 @@ def _curve(joint: Joint, expression: Variable, element: int) -> tuple[_Curve, fl
     misses = np.abs(curve.at("cdf", between) - coarse.split(heights[every_second], between)[0])
     unit = np.fmin(moments[1], np.ptp(np.interp([-1, 1], curve.scores, curve.values)))
     shifts = np.nan_to_num(np.abs(moments - _moments(coarse, heights[every_second], False)) / unit)
-    error = max(misses.max(), shifts.max(), abs(grid.total - 1))
-    if not error < TOLERANCE:
+    found, _ = surprises(grid, heights, partial(joint.at, expression, element))
+    error = max(misses.max(), shifts.max(), abs(grid.total - 1), len(found) / PROBES)
+    # However narrow a feature is, it may be tall enough to move the mean.
+    if not error < TOLERANCE or (len(found) and np.isfinite(moments).any()):
         raise NoClosedForm("a grid does not resolve this function")
     return curve, float(error + joint.error)
 

@@ -185,3 +185,35 @@ def test_a_hypergeometric_cdf_between_its_values():
         pm.HyperGeometric("drawn", N=20, k=7, n=5)
         drawn = cf.exact()["drawn"]
     assert drawn.cdf(1.5) == pytest.approx(stats.hypergeom.cdf(1, 20, 7, 5))
+
+
+def test_a_bump_between_the_nodes_of_a_grid_counts(normals):
+    post, y, z = normals
+    bumpy = post[y + z / 2 + 30 * pt.exp(-(((z - 0.08) / 0.01) ** 2))]
+    right = 30 * 0.01 * np.sqrt(np.pi) * stats.norm.pdf(0.08)
+    assert bumpy.mean() == approx(right, abs=4 * bumpy.standard_error())
+
+
+def test_a_wave_in_step_with_a_grid_is_not_taken_for_a_constant(normals):
+    post, y, z = normals
+    wavy = post[100 * y + pt.cos(2 * np.pi * z / 0.16)]
+    assert wavy.mean() == approx(0, abs=4 * wavy.standard_error())
+
+
+def test_an_event_counts_a_window_and_a_pole_between_the_nodes_of_a_grid(normals):
+    post, y, z = normals
+    inside = stats.norm.cdf(0.06) - stats.norm.cdf(0.02)
+    chance = post.probability(pt.switch(abs(z - 0.04) < 0.02, y + 10, y) > 2)
+    assert chance == approx(inside + (1 - inside) * stats.norm.sf(2), abs=4 * chance.error)
+    assert post.probability(1 / (y - 0.001) > 2000) == approx(stats.norm.pdf(0) / 2000, rel=0.1)
+
+
+def test_vague_priors_keep_the_moments_that_exist():
+    with pm.Model():
+        rate, small = pm.Gamma("rate", 0.001, 0.001, shape=2), pm.Gamma("small", 0.05, 1)
+        pm.Poisson("y", 10 * rate, observed=[0, 7])
+        post = cf.exact()
+    difference, log = post[rate[1] - rate[0]], post[pt.log(small)]
+    assert (difference.mean(), difference.std()) == approx((0.6999, 0.2646), abs=1e-3)
+    right = special.digamma(0.05), np.sqrt(special.polygamma(1, 0.05))
+    assert (log.mean(), log.std()) == approx(right, rel=1e-3)
