@@ -177,7 +177,7 @@ class Integrand:
         """Cut `count` outer points into runs that fit in memory."""
         # Once glibc has seen a block this large freed, it keeps smaller ones for reuse (mallopt(3),
         # M_MMAP_THRESHOLD). Otherwise half of the time goes on asking the system for memory.
-        np.empty(2 * limits.CHUNK)
+        np.empty(3 * limits.CHUNK // 2)
         step = max(limits.CHUNK // (self.cost - self._transient + extra_cost), 1)
         return (slice(start, min(start + step, count)) for start in range(0, count, step))
 

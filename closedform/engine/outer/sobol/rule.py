@@ -24,7 +24,7 @@ from closedform.engine.outer.rule import OuterRule
 from closedform.engine.outer.sobol.coordinates import Coordinates, hierarchical
 from closedform.engine.outer.sobol.fitting import first_proposal, mended, mending_cost, most_peaks
 from closedform.engine.outer.sobol.peaks import find_peaks
-from closedform.engine.outer.sobol.sample import SCRAMBLINGS, TOLERANCE, Sample, is_heavy
+from closedform.engine.outer.sobol.sample import HEAVY, SCRAMBLINGS, TOLERANCE, Sample, is_heavy
 from closedform.engine.outer.sobol.spread import Spread
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import NamedValues, flatten
@@ -128,7 +128,7 @@ class SobolSampling(OuterRule):
             needed = sample.count * (error / TOLERANCE) ** (1 / _USUAL_RATE)
             needed = min(needed, limits.SOBOL_WORK / proposal.cost)
             # A closer fit is worth one try. After that, only a neglected region can be mended.
-            blamed = spread.is_lopsided or lost == error
+            blamed = spread.is_lopsided or error in (lost, HEAVY)
             mendable = mendings < _MAX_MENDINGS and len(proposal.flows) < _MAX_FLOWS
             if needed > _MANY_POINTS and (blamed or not mendings) and mendable:
                 cost = sample.count * proposal.cost + mending_cost(proposal, needed)

@@ -17,6 +17,8 @@ from closedform.errors import NoClosedForm
 
 # The largest error that is accepted. Three times this is within the promised 0.005 sd.
 TOLERANCE = 1.6e-3
+# The error that is given to a sum which looks accurate, but whose terms have a heavy tail.
+HEAVY = 2 * TOLERANCE
 # The number of independent scramblings, and about how many points each starts with.
 SCRAMBLINGS, _FIRST_POINTS = 16, 128
 # An error is this multiple of the standard error, which is itself only an estimate.
@@ -123,7 +125,7 @@ class Sample:
         largest = np.abs(terms).max()
         error = np.max([_MARGIN * np.sqrt(SCRAMBLINGS) * sums.std(ddof=1), largest])
         if largest > _NOTICEABLE_TERM and error <= TOLERANCE and is_heavy(terms):
-            return 2 * TOLERANCE
+            return HEAVY
         return float(np.nan_to_num(error, nan=np.inf))
 
     def average_error(self, terms: np.ndarray) -> float:
