@@ -13,10 +13,10 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce
 
 from closedform.graph.algebra import align, join
+from closedform.graph.indexing import index_entries
 from closedform.graph.operations import (
     INDEXING,
     core_name,
-    index_entries,
     moved_inputs,
     positions_after,
     reduced_axes,

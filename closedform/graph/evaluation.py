@@ -14,6 +14,7 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
 from closedform.errors import NoClosedForm
+from closedform.graph import indexing  # noqa: F401  (it registers its operations)
 from closedform.graph.internals import shape_of_one_draw
 from closedform.graph.operations import VaryingLength, fixed, is_a, perform, scalar_name, widen
 from closedform.graph.symbolic import Blank, NotConjugate, Ragged, Symbolic, point_by_point

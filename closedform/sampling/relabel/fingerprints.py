@@ -23,12 +23,12 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce
 
 from closedform.graph.algebra import align
+from closedform.graph.indexing import index_entries
 from closedform.graph.operations import (
     INDEXING,
     INEQUALITIES,
     VaryingLength,
     core_name,
-    index_entries,
     moved_inputs,
     perform,
     reduced_axes,
