@@ -12,14 +12,14 @@ from pathlib import Path
 from fuzz import workers
 from fuzz.outcomes import FAILURES, Outcome, Result
 from fuzz.programs import write
-from fuzz.routes import ROUTES
+from fuzz.routes import ROUTES, evidence_method
 from fuzz.trial import trial
 
 CALLS = {
     "exact": "cf.exact(model).summary()",
     "sample": "cf.sample(model, random_seed={seed})",
     "estimates": "cf.estimates(model)",
-    "evidence": "cf.evidence(model, random_seed={seed})",
+    "evidence": "cf.evidence(model, method={method!r}, random_seed={seed})",
     "verdict": "cf.compare(model, random_seed={seed})",
 }
 REASONS_SHOWN = 8
@@ -48,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def script(result: Result, remark: str = "") -> str:
     """A script that repeats the trial's call, headed by how the trial ended."""
-    call = CALLS[result.route].format(seed=result.seed)
+    call = CALLS[result.route].format(seed=result.seed, method=evidence_method(result.seed))
     return (
         f"# Seed {result.seed}, {result.route}: {result.outcome}{remark}. {result.detail}\n"
         f"import closedform as cf\n{write(result.seed).source}print({call})\n"

@@ -64,9 +64,14 @@ def exact(model: Any, seed: int) -> Judge:
     return judge
 
 
+def evidence_method(seed: int) -> Any:
+    """Every fourth program is sent to SMC, which few would reach by themselves."""
+    return "smc" if seed % 4 == 3 else "auto"
+
+
 def evidence(model: Any, seed: int) -> Judge:
     """Hold the evidence against brute force, allowing for the error that comes with it."""
-    found = cf.evidence(model, random_seed=seed)
+    found = cf.evidence(model, method=evidence_method(seed), random_seed=seed)
     if found.log == -np.inf:
         raise cf.ImpossibleData("The log evidence is minus infinity.")
     # The error is itself estimated from a few runs, so it gets a wider margin.
@@ -114,7 +119,11 @@ def estimates(model: Any, seed: int) -> Judge:
 
 def verdict(model: Any, seed: int) -> Judge:
     """Right draws must not "disagree", and draws that lack part of the mass must not "agree"."""
-    cf.exact(model)  # Without an exact answer there is no verdict to test.
+    # Without an exact answer there is no verdict to test, nor where a Deterministic is invalid.
+    posterior = cf.exact(model)
+    for variable in model.deterministics:
+        with _unless_declined():
+            posterior[variable.name]
 
     def judge(truth: Truth) -> None:
         generator = np.random.default_rng(seed)
