@@ -75,7 +75,11 @@ def _require_same_meaning(
 ) -> None:
     """Refuse a step that links the rows of the data, so that new rows cannot stand in for old."""
     is_changed = bool(node.inputs) and node.inputs[0] in changed and variable.type.ndim > 0
-    if is_changed and _is_summary(node) and not description.parents(node.inputs):
+    # With unknowns in it, a sum may run over predictors. Not so if all are scalars, and so is it.
+    unknowns = [description.sites[x] for x in description.parents(node.inputs)]
+    is_scalar = not any(x.shape for x in unknowns) and getattr(node.outputs[0], "ndim", 0) == 0
+    over_rows = not unknowns or is_scalar
+    if is_changed and over_rows and _is_summary(node, changed):
         raise NoClosedForm(
             f"'{variable.name}' uses a summary of all the rows of the data, such as their mean or "
             "the first, and that of the new rows would change what the unknowns stand for",
@@ -89,11 +93,15 @@ def _require_same_meaning(
         )
 
 
-def _is_summary(node: Apply) -> bool:
+def _is_summary(node: Apply, changed: Mapping[Variable, Variable]) -> bool:
     """Whether the step turns the rows of its input into one, as `x.mean()` and `x[0]` do."""
     rows = node.inputs[0]
     if isinstance(node.op, Subtensor):
-        return rows.owner is None and node.outputs[0].type.ndim == 0
+        # A whole number that is picked from a computed array is one of its lengths.
+        is_data = rows.owner is None or rows.type.dtype.startswith("float")
+        return is_data and node.outputs[0].type.ndim == 0
+    if core_name(node.op) == "Dot":
+        return all(x in changed for x in node.inputs) and all(node.outputs[0].type.broadcastable)
     # PyMC's own checks, and its counts of elements, use All, Any and Prod.
     return core_name(node.op) in ("Sum", "Max", "Min") and -rows.type.ndim in reduced_axes(node)
 

@@ -31,13 +31,30 @@ def test_each_prediction_has_the_length_of_its_own_data():
         assert found.tolist() == approx([slope * value for value in new])
 
 
-@pytest.mark.parametrize("centre", [pt.mean, pt.min, lambda x: x[0]])
+@pytest.mark.parametrize(
+    "centre", [pt.mean, pt.min, lambda x: x[0], lambda x: pt.log1p(x)[0], lambda x: pt.sqrt(x @ x)]
+)
 def test_new_data_are_not_centred_on_themselves(centre):
     with pm.Model():
         x = pm.Data("x", X)
         pm.Normal("y", pm.Normal("a") + pm.Normal("b") * (x - centre(x)), 1, observed=Y)
         with pytest.raises(cf.NoClosedForm, match="summary of all the rows"):
             cf.exact().predictive("y", data={"x": [5, 6]})
+
+
+def test_a_fitted_line_is_not_centred_on_the_new_data():
+    with pm.Model():
+        line = pm.Normal("b") * pm.Data("x", X)
+        pm.Normal("y", line - line.mean(), 1, observed=Y)
+        with pytest.raises(cf.NoClosedForm, match="summary of all the rows"):
+            cf.exact().predictive("y", data={"x": [5, 6]})
+
+
+def test_a_sum_of_terms_is_no_summary_of_the_rows():
+    with pm.Model():
+        x = pm.Data("x", X)
+        pm.Normal("y", pt.stack([pm.Flat("b") * x, x]).sum(axis=0), 1, observed=Y)
+        assert cf.exact().predictive("y", data={"x": [5]}).mean() == approx([5 * X @ Y / (X @ X)])
 
 
 def test_old_observations_do_not_stand_in_for_new_ones():
