@@ -3,10 +3,8 @@
 import math
 from dataclasses import replace
 
-import cloudpickle
 import numpy as np
 from pytensor.graph.basic import Variable
-from pytensor.graph.traversal import toposort
 
 from closedform.engine import limits, planner
 from closedform.engine.discrete.counts import ListTooShort
@@ -16,6 +14,7 @@ from closedform.engine.solution import Solution
 from closedform.errors import InvalidModel, NoClosedForm, or_else
 from closedform.graph.algebra import NamedValues
 from closedform.graph.description import Description, Site
+from closedform.graph.pickling import HoldsGraph
 
 # A prediction's parameters are tried at this many points, far into its parents' tails.
 _PROBES = 64
@@ -27,7 +26,7 @@ _TAIL_MARGIN = 50.0
 _DEEPEST_TAIL = -5_000.0
 
 
-class Solved:
+class Solved(HoldsGraph):
     """Solves each independent part of a model.
 
     Attributes
@@ -58,15 +57,8 @@ class Solved:
             return None
         return float(sum(part.log_evidence for part in self.parts))
 
-    def __getstate__(self) -> bytes:
-        # PyMC's variables need cloudpickle. With the oldest operations first, it need not recurse
-        # through a long chain of them.
-        sites = self.description.sites.values()
-        roots = [*self.description.names, *(x for site in sites for x in site.parameters)]
-        return cloudpickle.dumps((list(toposort(roots)), vars(self)))
-
-    def __setstate__(self, state: bytes) -> None:
-        vars(self).update(cloudpickle.loads(state)[1])
+    def _graph(self) -> Description:
+        return self.description
 
     def require_valid(self, site: Site) -> None:
         """Refuse a prediction whose parameters are invalid somewhere that its parents can go."""

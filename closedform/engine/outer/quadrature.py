@@ -17,7 +17,8 @@ from closedform.engine.outer.partition import Partition
 from closedform.engine.outer.rule import OuterRule, TooManyNodes
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import NamedValues, flatten
-from closedform.graph.description import Site
+from closedform.graph.description import Description, Site
+from closedform.graph.pickling import HoldsGraph
 
 # By the number of axes: about the fewest points that a search and a lattice take.
 _FEWEST_POINTS = (400, 1_500, 6_000)
@@ -200,7 +201,7 @@ class Quadrature(OuterRule):
         return nearer if not abs(nearer - near) > 0.01 else np.sign(nearer - near) * np.inf
 
 
-class QuadratureMarginal(Marginal):
+class QuadratureMarginal(Marginal, HoldsGraph):
     """The marginal of a variable. `sources` names a rule and one of its axes for each element."""
 
     title = "A density found by quadrature"
@@ -208,6 +209,9 @@ class QuadratureMarginal(Marginal):
     def __init__(self, sources: list[tuple[Quadrature, int]], shape: tuple[int, ...]) -> None:
         self.sources, self.shape = sources, shape
         self.error = max(rule.error for rule, _ in sources)
+
+    def _graph(self) -> Description:
+        return self.sources[0][0].integrand.plan.description
 
     def at(self, method: str, x: np.ndarray, element: np.ndarray) -> np.ndarray:
         """Give `cdf`, `sf` or `pdf` at each x, for the flat element beside it."""

@@ -216,6 +216,16 @@ def test_a_long_chain_and_its_marginals_pickle():
     assert pickle.loads(pickle.dumps(post["start"])).cov() == pytest.approx(np.array([[0.5]]))
 
 
+def test_a_marginal_found_by_quadrature_pickles():
+    with pm.Model():
+        level = pm.Laplace("start", 0, 1)
+        for _ in range(400):
+            level = level + 1
+        pm.Normal("y", level, observed=400)
+        start = pickle.loads(pickle.dumps(cf.exact()["start"]))
+    assert start.pdf(0) == pytest.approx(stats.norm.pdf(1) / stats.norm.sf(1) / 2, rel=1e-4)
+
+
 def test_draws_with_a_heavy_tail_give_no_mean():
     with pm.Model():
         spread = pm.HalfCauchy("spread", 1, shape=5)
