@@ -88,7 +88,8 @@ def with_checked_moments(
 
 def _starts(solved: Solved, names: frozenset[str]) -> tuple[NamedValues, list[Site]]:
     """A few points of the posterior behind these unknowns, and the factors of its density."""
-    rng, values, factors = np.random.default_rng(0), {}, []
+    values: NamedValues = {}
+    rng, factors = np.random.default_rng(0), []
     for part in solved.parts_behind(names):
         values |= part.probe(_STARTS, rng)
         factors += part.sites
