@@ -122,8 +122,8 @@ def write_files(folder: Path) -> None:
         table = {"effect": rng.normal(rng.normal(5, 6, size), errors).round(2), "error": errors}
         pd.DataFrame(table).to_csv(folder / f"groups{size}.csv", index=False)
     for size in (100, 1000):
-        table = {"name": [f"c{i}" for i in range(size)], "n": rng.poisson(rng.gamma(2, 10, size))}
-        pd.DataFrame(table).to_csv(folder / f"categories{size}.csv", index=False)
+        counts = pd.DataFrame({"n": rng.poisson(rng.gamma(2, 10, size))}).rename("c{}".format)
+        counts.to_csv(folder / f"categories{size}.csv", index_label="name")
     for size in (1, 10):
         points = rng.normal(6 * np.stack(np.divmod(rng.integers(size, size=50 * size), 4), axis=1))
         pd.DataFrame(points.round(3), columns=["x", "y"]).to_csv(folder / f"clusters{size}.csv")

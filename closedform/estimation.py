@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 _TITLES = {"ml": "ML", "map": "MAP", "bayes": "Bayes"}
 _MAX_ROWS = 40
+# The search for a mode takes a few seconds with so many continuous unknowns.
+_FEW_SCALARS = 6
 
 
 @dataclass(repr=False)
@@ -123,7 +125,7 @@ def estimates(
     *,
     draws: "DataTree | None" = None,
     random_seed: int | None = None,
-    posterior: Posterior | None = None,
+    posterior: Posterior | NoClosedForm | None = None,
 ) -> Estimates:
     """Give the ML, MAP and Bayes estimates of every unknown and Deterministic.
 
@@ -138,8 +140,8 @@ def estimates(
         Used for the posterior mean where there is no exact one. By default `cf.sample` is run.
     random_seed : int, optional
         For that run.
-    posterior : Posterior, optional
-        The model's exact posterior, if it is at hand, so that it is not worked out again.
+    posterior : Posterior or NoClosedForm, optional
+        What `cf.exact` returned or raised, if it is at hand, so that it is not worked out again.
 
     Raises
     ------
@@ -149,7 +151,9 @@ def estimates(
     model = pm.modelcontext(model)
     names = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
     result = Estimates()
-    if posterior is None:
+    if isinstance(posterior, NoClosedForm):
+        posterior = None
+    elif posterior is None:
         with or_else():
             posterior = exact(model)
     if posterior is not None:
@@ -226,10 +230,23 @@ def _optima(model: pm.Model, names: list[str], posterior: Posterior | None) -> d
     for kind in ("ml", "map"):
         try:
             description = description or read(model)
+            if kind == "map":
+                _require_fixed_labels(model, description)
             found[kind] = _optimum(description, posterior, likelihood=kind == "ml")
         except NoClosedForm as refusal:
             found[kind] = Optimum(reasons=dict.fromkeys(names, not_found(refusal)))
     return found
+
+
+def _require_fixed_labels(model: pm.Model, description: Description) -> None:
+    """Refuse a long search in a mixture all of whose unknowns move when its labels are swapped."""
+    sites = description.sites.values()
+    size = sum(x.size for x in sites if x.free and not x.discrete)
+    if size > _FEW_SCALARS and any(x.mixture for x in sites):
+        from closedform.sampling.relabel.labels import exchangeable
+
+        if exchangeable(model).keys() >= {x.name for x in sites if x.free}:
+            raise NoClosedForm("the mixture's components are as probable in any other order")
 
 
 def _optimum(description: Description, posterior: Posterior | None, *, likelihood: bool) -> Optimum:

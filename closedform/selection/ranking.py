@@ -197,7 +197,7 @@ def _for_each[Result](
 ) -> list[Result]:
     """Judge each model with a seed of its own, and name the model in any refusal."""
     seeds = np.random.default_rng(random_seed).integers(2**32, size=len(models))
-    results = []
+    results: list[Result] = []
     for (name, model), seed in zip(models.items(), seeds, strict=True):
         message = f"Working on model {name!r}, {len(results) + 1} of {len(models)}."
         progress = Timer(_SILENT_SECONDS, reporter.say, [message])

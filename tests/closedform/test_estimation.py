@@ -163,3 +163,16 @@ def test_a_handwritten_mixture_can_shrink_onto_one_point():
         pm.CustomDist("y", mu, sigma, logp=log_density, observed=data)
         found = cf.estimates()
     assert found.ml["s"] is None and "'s' goes to zero" in found.reasons["ml"]["s"]
+
+
+def test_a_large_mixture_has_no_single_mode_and_a_refusal_is_not_sought_again():
+    rng = np.random.default_rng(0)
+    with pm.Model() as model:
+        means = pm.Normal("means", 0, 20, shape=4)
+        weights = pm.Dirichlet("weights", np.full(4, 4))
+        sds = pm.LogNormal("sds", 0, 0.2, shape=4)
+        pm.NormalMixture("y", weights, means, sds, observed=rng.normal(np.arange(80) % 4 * 9))
+    found = cf.estimates(model, random_seed=1, posterior=cf.NoClosedForm("too many peaks"))
+    assert found.map["means"] is None
+    assert "in any other order" in found.reasons["map"]["means"]
+    assert np.sort(found.bayes["means"]) == approx([0, 9, 18, 27], abs=0.7)

@@ -26,7 +26,7 @@ def page_parts(analysis: Analysis, names: list[str]) -> dict[str, Any]:
 
     def estimates() -> str:
         draws = analysis.draws if analysis.sampled else None
-        found = cf.estimates(model, draws=draws, posterior=posterior)
+        found = cf.estimates(model, draws=draws, posterior=posterior or analysis.refusal)
         labels = {name: rows for name, rows in found.labels.items() if name in names}
         return replace(found, labels=labels)._repr_html_()
 
