@@ -1,6 +1,7 @@
 """`cf.estimates`: maximum likelihood, the posterior's mode and its mean, from one model."""
 
 import html
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 import pymc as pm
 from arviz_stats.base import array_stats
 
-from closedform.engine import planner
+from closedform.engine import limits, planner
 from closedform.engine.marginals.empirical import Empirical
 from closedform.engine.notation import number
 from closedform.engine.optimum import NOT_INVOLVED, not_found, optimum
@@ -29,6 +30,8 @@ _TITLES = {"ml": "ML", "map": "MAP", "bayes": "Bayes"}
 _MAX_ROWS = 40
 # The search for a mode takes a few seconds with so many continuous unknowns.
 _FEW_SCALARS = 6
+# With more, a search that is likely to end in ties may compute so many numbers: about two seconds.
+_TIED_WORK = 5 * 10**8
 
 
 @dataclass(repr=False)
@@ -230,23 +233,27 @@ def _optima(model: pm.Model, names: list[str], posterior: Posterior | None) -> d
     for kind in ("ml", "map"):
         try:
             description = description or read(model)
-            if kind == "map":
-                _require_fixed_labels(model, description)
-            found[kind] = _optimum(description, posterior, likelihood=kind == "ml")
+            with _allowance(model, description) if kind == "map" else nullcontext():
+                found[kind] = _optimum(description, posterior, likelihood=kind == "ml")
         except NoClosedForm as refusal:
             found[kind] = Optimum(reasons=dict.fromkeys(names, not_found(refusal)))
     return found
 
 
-def _require_fixed_labels(model: pm.Model, description: Description) -> None:
-    """Refuse a long search in a mixture all of whose unknowns move when its labels are swapped."""
+def _allowance(model: pm.Model, description: Description) -> AbstractContextManager[None]:
+    """Cut the search short in a mixture all of whose unknowns move when its labels are swapped.
+
+    It is still begun, because an unknown has a single mode if its components are equal there.
+    """
     sites = description.sites.values()
     size = sum(x.size for x in sites if x.free and not x.discrete)
     if size > _FEW_SCALARS and any(x.mixture for x in sites):
         from closedform.sampling.relabel.labels import exchangeable
 
         if exchangeable(model).keys() >= {x.name for x in sites if x.free}:
-            raise NoClosedForm("the mixture's components are as probable in any other order")
+            refusal = NoClosedForm("the mixture's components are as probable in any other order")
+            return limits.at_most(_TIED_WORK, refusal)
+    return nullcontext()
 
 
 def _optimum(description: Description, posterior: Posterior | None, *, likelihood: bool) -> Optimum:

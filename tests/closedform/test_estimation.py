@@ -1,3 +1,4 @@
+import arviz as az
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -171,8 +172,20 @@ def test_a_large_mixture_has_no_single_mode_and_a_refusal_is_not_sought_again():
         means = pm.Normal("means", 0, 20, shape=4)
         weights = pm.Dirichlet("weights", np.full(4, 4))
         sds = pm.LogNormal("sds", 0, 0.2, shape=4)
-        pm.NormalMixture("y", weights, means, sds, observed=rng.normal(np.arange(80) % 4 * 9))
+        pm.NormalMixture("y", weights, means, sds, observed=rng.normal(np.arange(300) % 4 * 9))
     found = cf.estimates(model, random_seed=1, posterior=cf.NoClosedForm("too many peaks"))
     assert found.map["means"] is None
     assert "in any other order" in found.reasons["map"]["means"]
     assert np.sort(found.bayes["means"]) == approx([0, 9, 18, 27], abs=0.7)
+
+
+def test_a_large_mixture_whose_components_coincide_has_a_mode():
+    # The data spread less than one component does, so the mode is that of a single Normal.
+    data = np.linspace(0, 2, 20)
+    with pm.Model() as model:
+        means, weights = pm.Normal("means", 0, 3, shape=4), pm.Dirichlet("weights", np.full(4, 4))
+        pm.NormalMixture("y", weights, means, pm.LogNormal("sds", 0, 0.005, shape=4), observed=data)
+    draws = az.from_dict({"posterior": {x.name: np.ones((1, 1, 4)) for x in model.free_RVs}})
+    found = cf.estimates(model, draws=draws, posterior=cf.NoClosedForm("too many peaks"))
+    assert found.map["means"] == approx(data.sum() / (20 + 4 / 9), abs=1e-4)
+    assert found.map["weights"] == approx(0.25, abs=1e-4)
