@@ -215,6 +215,7 @@ class Marginal(ABC):
 
         # The search starts around a Normal's quantile, and widens until it holds the true one.
         mean, sd = np.where(np.isfinite(mean), mean, 0), np.where(np.isfinite(sd), sd, 1)
+        sd = np.maximum(sd, 8 * np.spacing(np.abs(mean)))  # or both ends round to one number
         start = (mean + sd * (special.ndtri(q) + side) for side in (-0.5, 0.5))
         bracket = elementwise.bracket_root(excess, *start, args=(q, element)).bracket
         if not self.discrete:

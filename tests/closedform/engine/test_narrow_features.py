@@ -327,3 +327,10 @@ def test_a_function_that_has_a_window_of_its_own():
         function = cf.exact()[pt.exp(x) * pt.switch((p > 0.413) & (p < 0.437), 5, 1)]
     truth = np.exp(1 / 4) * (1 + 4 * np.diff(stats.beta.cdf([0.413, 0.437], 2, 4))[0])
     assert abs(function.mean() - truth) < 4 * function.standard_error() < 0.03
+
+
+def test_quantiles_of_a_posterior_about_as_narrow_as_rounding():
+    with pm.Model():
+        pm.Normal("x", 1e9, pt.switch(pm.Bernoulli("wide", 0.5), 3e-8, 2e-8))
+        found = cf.exact(audit=False)["x"]
+    assert found.ppf([1e-6, 0.055, 0.5, 0.945]) - 1e9 == approx(0, abs=1e-6)
