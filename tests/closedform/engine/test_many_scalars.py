@@ -12,6 +12,7 @@ from pytest import approx
 from scipy import special, stats
 
 import closedform as cf
+from closedform.engine.outer.sobol import rule
 
 PROMISE = 0.005
 
@@ -200,3 +201,39 @@ def test_a_wishart_matrix_with_no_conjugate_rule():
     truth = stats.wishart(6, tilted)
     assert_moments(post, "W", truth.mean(), np.sqrt(truth.var()))
     assert_evidence(post, 3 * np.log(np.linalg.det(tilted) / np.linalg.det(scale)))
+
+
+PEOPLE = np.array([1100, 1500, 3600, 4791, 7400, 8000, 9200, 13000, 17500, 275000])
+CONTACT = np.array([0, 0, 0, 1, 1, 1, 1, 0, 1, 0])
+TOOLS = np.array([13, 22, 24, 43, 33, 19, 40, 28, 55, 71])
+
+
+@pytest.fixture(scope="module")
+def powers_on_a_grid():
+    """Given g, each kind of island is an integral over its power and its typical log rate."""
+    log_g, b, typical = (
+        np.linspace(-7, 3, 60),
+        np.arange(0.002, 1, 0.004),
+        np.linspace(2.5, 4.5, 60),
+    )
+    tables = []
+    for kind in (0, 1):
+        x, y = np.log(PEOPLE[kind == CONTACT]), TOOLS[kind == CONTACT]
+        rate = np.exp(typical[:, None, None] + b[:, None] * (x - x.mean()))
+        likelihood = stats.poisson.pmf(y, rate).prod(axis=-1)
+        a = log_g[:, None, None] + typical[:, None] - b * x.mean()
+        tables.append((likelihood * stats.norm.pdf(a, 1) * np.exp(-b)).sum(axis=1))
+    prior = np.exp(log_g - np.exp(log_g))
+    weights = [prior * tables[1 - k].sum(axis=1) @ tables[k] for k in (0, 1)]
+    return np.array([weighted_moments(b, x / x.sum()) for x in weights]).T
+
+
+# With these seeds, all the scramblings of the first good sample miss the ridge where b nears zero.
+@pytest.mark.parametrize("seed", [1, 9])
+def test_a_thin_ridge_that_no_point_reaches_is_found(seed, powers_on_a_grid, monkeypatch):
+    monkeypatch.setattr(rule, "_SEED", seed)
+    with pm.Model() as model:
+        a, b = pm.Normal("a", 1, 1, shape=2), pm.Exponential("b", 1, shape=2)
+        rate = pt.exp(a[CONTACT]) * PEOPLE ** b[CONTACT] / pm.Exponential("g", 1)
+        pm.Poisson("tools", rate, observed=TOOLS)
+    assert_moments(cf.exact(model), "b", *powers_on_a_grid)

@@ -1,7 +1,7 @@
 """The outer rule for up to forty continuous scalars: importance sampling on Sobol points.
 
 The points are doubled until the error is small. If that calls for very many, the proposal is mended
-and the points are drawn anew. The seed is fixed, so the answer is always the same.
+and the points are drawn anew. So it is if scouts find mass that the points do not reach.
 """
 
 import copy
@@ -25,12 +25,15 @@ from closedform.engine.outer.sobol.coordinates import Coordinates, hierarchical
 from closedform.engine.outer.sobol.fitting import first_proposal, mended, mending_cost, most_peaks
 from closedform.engine.outer.sobol.peaks import find_peaks
 from closedform.engine.outer.sobol.sample import HEAVY, SCRAMBLINGS, TOLERANCE, Sample, is_heavy
+from closedform.engine.outer.sobol.scouts import unreached
 from closedform.engine.outer.sobol.spread import Spread
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import NamedValues, flatten
 from closedform.graph.description import Site
 from closedform.graph.labels import listing
 
+# Any seed would do. Fixing one makes the answer the same every time.
+_SEED = 0
 # No smaller error is claimed, since later marginals are only brought within the tolerance.
 _LEAST_ERROR = 1e-3
 # Errors fall as a power of the number of points: usually as the first, and at best as the second.
@@ -43,6 +46,8 @@ _USUAL_POINTS = 28_000
 _MANY_POINTS = 2**17
 # Mending may not help, so it must leave room for a large sample within this share of the work.
 _LARGE_SAMPLE, _SHARE_WITH_MENDING = 2**16, 0.35
+# For a sample whose error is small already, it must keep all the work within so many numbers.
+_QUICK_MENDING = 1e9
 # The marginal of an inner unknown is first tried on as many points as take so many numbers.
 _QUICK_NUMBERS = 1e8
 # A proposal fits well if the weighted points are worth this share of as many independent draws.
@@ -73,7 +78,7 @@ class SobolSampling(OuterRule):
         if _USUAL_POINTS * integrand.cost * integrand.state_count > limits.SOBOL_WORK:
             raise self._too_slow(self._size)
         self.draw_cost = 2 * integrand.cost * integrand.state_count
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(_SEED)
         plain = Coordinates(integrand, hierarchical(integrand))
         peaks, announced = find_peaks(plain, most_peaks(plain), rng)
         tails.require_decay(plain, top := peaks[0])
@@ -122,22 +127,30 @@ class SobolSampling(OuterRule):
             suspects = np.concatenate([witnesses, sample.u[spread.worst]])
             lost = spread.terms_at(witnesses).max(initial=0)
             error = max(*self._errors(spread), lost)
-            if error <= TOLERANCE and sample.count >= _FEWEST_POINTS:
+            scouted, found = error <= TOLERANCE and sample.count >= _FEWEST_POINTS, suspects[:0]
+            if scouted:
+                lacking, found = unreached(spread, rng)
+                error = max(error, lacking)
+            needed = sample.count * max(error / TOLERANCE, 1) ** (1 / _USUAL_RATE)
+            needed = min(needed, limits.SOBOL_WORK / proposal.cost)
+            cost = sample.count * proposal.cost + mending_cost(proposal, needed)
+            # A closer fit is worth one try. After that, only a neglected region can be mended.
+            blamed = len(found) > 0 or spread.is_lopsided or error in (lost, HEAVY)
+            if len(found):
+                # Scouts can understate what they find, so it is mended anyway if that is quick.
+                wanted = error > TOLERANCE or self._spent + cost < _QUICK_MENDING
+            else:
+                wanted = not scouted and needed > _MANY_POINTS and (blamed or not mendings)
+            mendable = mendings < _MAX_MENDINGS and len(proposal.flows) < _MAX_FLOWS
+            if wanted and mendable and self._spent + cost < room:
+                witnesses, mendings, self._spent = suspects, mendings + 1, self._spent + cost
+                places = spread.places(np.concatenate([suspects, found])) if blamed else []
+                self.sample = Sample(mended(proposal, places, spread.tilted, needed, rng), rng)
+            elif scouted and error <= TOLERANCE:
                 self.error = max(error, _LEAST_ERROR)
                 return
-            needed = sample.count * (error / TOLERANCE) ** (1 / _USUAL_RATE)
-            needed = min(needed, limits.SOBOL_WORK / proposal.cost)
-            # A closer fit is worth one try. After that, only a neglected region can be mended.
-            blamed = spread.is_lopsided or error in (lost, HEAVY)
-            mendable = mendings < _MAX_MENDINGS and len(proposal.flows) < _MAX_FLOWS
-            if needed > _MANY_POINTS and (blamed or not mendings) and mendable:
-                cost = sample.count * proposal.cost + mending_cost(proposal, needed)
-                if self._spent + cost < room:
-                    witnesses, mendings, self._spent = suspects, mendings + 1, self._spent + cost
-                    places = spread.places(suspects) if blamed else []
-                    self.sample = Sample(mended(proposal, places, spread.tilted, needed, rng), rng)
-                    continue
-            self._double(error)
+            else:
+                self._double(error)
 
     def _errors(self, spread: Spread) -> Iterator[float]:
         """Give the errors in the evidence, and in each outer unknown's mean, sd and CDF."""

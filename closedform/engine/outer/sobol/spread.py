@@ -57,12 +57,14 @@ class Spread:
 
     def terms_at(self, u: np.ndarray) -> np.ndarray:
         """Give the term that a point would add, were it at each of these coordinates."""
-        if not len(u):
-            return np.zeros(0)
+        return self.contributions(u)[1] if len(u) else np.zeros(0)
+
+    def contributions(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the log of the density whose integral those terms estimate, and the terms."""
         sample = self.sample
-        logs = heights(self.coordinates, u) - sample.proposal.log_density(u)[1]
         leverage = np.maximum((self._scores_at(u) ** 2).max(axis=0, initial=0) / 2, 1)
-        return np.exp(logs - sample.log_evidence) / sample.count * leverage
+        logs = heights(self.coordinates, u) - sample.log_evidence + np.log(leverage)
+        return logs, np.exp(logs - sample.proposal.log_density(u)[1]) / sample.count
 
     def tilted(self, u: np.ndarray) -> np.ndarray:
         """Give the log of a density that is the posterior's, but raised in the far tails."""
