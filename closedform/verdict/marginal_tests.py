@@ -89,8 +89,8 @@ def _hold_continuous(quantity: Quantity, generator: np.random.Generator) -> list
         if outside.any():
             findings.append(_impossible(label, draws[i], outside))
         elif spread[i] != 0:
-            size = _reference_size(reference)
-            findings.append(_hold_uniform(label, uniforms[i], draws[i], size, len(draws)))
+            size, tested = _reference_size(reference), np.count_nonzero(spread)
+            findings.append(_hold_uniform(label, uniforms[i], draws[i], size, int(tested)))
     return findings
 
 

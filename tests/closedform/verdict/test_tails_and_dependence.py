@@ -154,3 +154,14 @@ def test_rounding_that_a_deterministic_magnifies_is_no_fault(random):
     result = cf.compare(model, tree(a=a.astype("float32"), b=b.astype("float32"), d=a - b))
     assert not any("same draw" in finding.text for finding in result.findings)
     assert result.findings
+
+
+def test_constant_elements_leave_the_p_value_of_the_others_alone(random):
+    with pm.Model() as model:
+        x = pm.Normal("x")
+        pm.Deterministic("padded", x * np.eye(100)[0])
+    # A slow chain strays in its shares by more than independent draws would.
+    for _ in range(3):
+        draws = stats.norm.ppf(sticky_uniforms(random, 0.8))
+        table = cf.compare(model, tree(x=draws, padded=draws[..., None] * np.eye(100)[0])).table
+        assert table["p_value"]["padded[0]"] == pytest.approx(table["p_value"]["x"])
