@@ -170,7 +170,10 @@ def _with_gaps(site: Site, description: Description) -> Site:
     node = site.variable.owner
     family, parameters = family_of(node.inputs[0])
     if family is not BY_NAME["MvNormal"]:
-        raise NoClosedForm(f"'{site.name}' has gaps inside a multivariate observation")
+        raise NoClosedForm(
+            f"'{site.name}' belongs to data with gaps, which PyMC cannot take out of a "
+            "distribution of this kind"
+        )
     if site.data is None:
         return replace(site, family=BY_NAME["Flat"], gap=True)
     missing = description.evaluator()(node.inputs[1])[0]

@@ -27,7 +27,7 @@ from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.type import RandomType
 
 from closedform.errors import InvalidModel
-from closedform.graph.operations import core_name, widen
+from closedform.graph.operations import core_name, scalar_name, widen
 from closedform.sampling.patterns import INDEX_ADVICE, clipped_index, integer_indices
 
 # With `clip_indices`, a Deterministic of this name and a variable's says where none was clipped.
@@ -175,6 +175,9 @@ class _Copier:
         op = node.op
         if self.clip_indices:
             inputs = self._clipped(node, inputs)
+        if isinstance(op, Elemwise) and scalar_name(op) in ("TrueDiv", "Reciprocal"):
+            # Compiled by Numba, the reciprocal of a whole number has only single precision.
+            inputs = [x.astype("float64") for x in inputs]
         retyped = any(old.type != new.type for old, new in zip(node.inputs, inputs, strict=True))
         if isinstance(op, SymbolicOp):
             return op(*inputs, return_list=True)

@@ -79,3 +79,9 @@ def test_the_first_element_of_a_reversed_array_is_the_last():
         pm.Normal("y", pt.log(pt.dot(pt.exp(x)[::-1], np.array([1, 0]))), 1, observed=3)
     draws = sampled(model)["posterior"]["x"].values
     assert draws.mean(axis=(0, 1)) == pytest.approx([0, 1.5], abs=0.1)
+
+
+def test_the_reciprocal_of_a_whole_number_has_all_its_digits():
+    with pm.Model() as model:
+        pm.Deterministic("share", 1 / (2 + pm.Bernoulli("k", 0.5)))
+    assert np.unique(sampled(model)["posterior"]["share"]).tolist() == [1 / 3, 1 / 2]
