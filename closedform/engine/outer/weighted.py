@@ -20,6 +20,7 @@ from closedform.engine.outer.averages import averaged_list, averaged_tables
 from closedform.engine.outer.axes import element_ranges
 from closedform.engine.outer.integrand import Integrand
 from closedform.engine.outer.reach import inner_list_ends
+from closedform.engine.outer.refinement import refine_for_mixture, refine_for_terms
 from closedform.engine.outer.registry import integrate
 from closedform.engine.outer.tabulation import Tabulation
 from closedform.engine.solution import Solution
@@ -32,8 +33,6 @@ from closedform.graph.law import WeightedLaws
 _NUMBERS_KEPT = 32 * limits.CHUNK
 # A rule may add nodes this many times for the sake of one marginal.
 _REFINEMENTS = 8
-# A CDF may be this many times less accurate than a mean or an sd.
-_CDF_ALLOWANCE = 10
 # Probes come from the outer points above this weight, which is raised to a power that evens it out.
 _LEAST_PROBED_WEIGHT, _PROBE_POWER = 1e-12, 0.05
 # A numerical block is checked, and its marginals' knots are placed, at this many outer points.
@@ -126,10 +125,7 @@ class Weighted(Solution):
         shape: tuple[int, ...],
         extra_cost: int = 0,
     ) -> Mixture:
-        """Average the laws at each outer point.
-
-        The rule was fitted to the outer unknowns, so it must be held against this marginal as well.
-        """
+        """Average the laws at each outer point, with more points if the result needs them."""
         self.integrand.work.spent = 0
         for _ in range(_REFINEMENTS):
             chunks = ((w, laws(conditional)) for w, conditional in self.conditionals(extra_cost))
@@ -137,37 +133,10 @@ class Weighted(Solution):
             if mixture.rows == 1:
                 return mixture
             mixture.error = self.error
-            if len(self.rule.nodes) == 1 or not self._refine_for(mixture):
+            if len(self.rule.nodes) == 1 or not refine_for_mixture(self.rule, self.node, mixture):
                 return mixture
             self._list_points()
         raise NoClosedForm(f"the sum over {self.integrand.names} does not settle for this marginal")
-
-    def _refine_for(self, mixture: Mixture) -> bool:
-        """Mark the moments that do not converge, and ask the rule about the others and a CDF."""
-        mean, variance = mixture.raw_moments
-        heaviest = max(mixture.components, key=lambda x: x.weights.max())
-        centre = heaviest.select([heaviest.weights.max(axis=1).argmax()]).law("median")
-        distance = first = second = below = np.zeros(1)
-        for component in mixture.components:
-            own_mean, own_variance = component.moments
-            own_sd = np.sqrt(np.where(own_variance < np.inf, own_variance, 0))
-            distance = distance + self._by_node(component, np.abs(own_mean - centre) + own_sd)
-            first = first + self._by_node(component, own_mean - centre)
-            second = second + self._by_node(component, own_variance + (own_mean - mean) ** 2)
-            below = below + self._by_node(component, component.law("cdf", centre) * (variance != 0))
-        # The mean's unit is a typical distance from the centre. The variance counts half in the sd.
-        unit = distance.sum(axis=0)
-        scaled = np.broadcast_arrays(distance / unit, first / unit, second / (2 * variance), below)
-        exist, refined = self._refine_for_terms(scaled)
-        mixture.unsettled = ~exist
-        return refined
-
-    def _refine_for_terms(self, scaled: Any) -> tuple[np.ndarray, bool]:
-        """Tell which means and variances converge, and whether the rule added nodes for them."""
-        distance, first, second, below = np.nan_to_num(scaled, nan=0, posinf=0, neginf=0)
-        has_mean, has_variance = self.rule.converges(distance), self.rule.converges(second)
-        terms = [first[:, has_mean], second[:, has_variance], below / _CDF_ALLOWANCE]
-        return np.array([has_mean, has_variance]), self.rule.refine_for(np.hstack(terms))
 
     def _tabulated(self, expression: Variable, ends: np.ndarray) -> Marginal:
         """Add an expression's marginal up from a numerical block's nodes at each outer point."""
@@ -189,7 +158,7 @@ class Weighted(Solution):
             np.add.at(terms.swapaxes(0, 1), self.node, weighted.swapaxes(0, 1))
             unit = terms[0].sum(axis=0)
             units = np.array([unit, unit, 2 * table.moments[1], np.ones_like(unit)])
-            exist, refined = self._refine_for_terms(terms / units[:, None])
+            exist, refined = refine_for_terms(self.rule, terms / units[:, None])
             if refined:
                 self._list_points()
             elif not least and table.is_too_coarse(exist):
@@ -197,13 +166,6 @@ class Weighted(Solution):
             else:
                 return table.marginal(self.description.shape(expression), exist, self.error)
         raise NoClosedForm(f"the sum over {self.integrand.names} does not settle for this marginal")
-
-    def _by_node(self, component: Any, values: np.ndarray) -> np.ndarray:
-        """Weight a value for each law of a mixture's component, and add them up for each node."""
-        terms = component.weighted(values)
-        sums = np.zeros((len(self.rule.nodes), terms.shape[1]))
-        np.add.at(sums, self.node[component.points], terms)
-        return sums
 
     @override
     def marginal(self, name: str) -> Marginal:
