@@ -50,6 +50,10 @@ _FEW_NUMBERS = 8
 _SAME_PLACE = 1e-13
 
 
+class NoPossibleValue(NoClosedForm):
+    """The density was zero or undefined wherever the search looked."""
+
+
 @dataclass
 class Box:
     """The density on one box, with its peaks in the box's coordinates, the heaviest first."""
@@ -93,7 +97,7 @@ class Partition:
             self._maxima = distinct(self._maxima + self._climb_from(hidden, lines))
             lines = self._lines(hidden if len(axes) > 1 else None)
         if not self._maxima:
-            raise NoClosedForm(
+            raise NoPossibleValue(
                 f"no value of {integrand.names} was found under which the data can occur",
                 "Check the data against the model.",
             )

@@ -11,15 +11,18 @@ from typing import override
 import numpy as np
 from pytensor.graph.basic import Variable
 
+from closedform.engine import limits
 from closedform.engine.blocks.conditional import Conditional
 from closedform.engine.blocks.plan import Plan
 from closedform.engine.marginals.modes import FLAT, UNBOUNDED
+from closedform.engine.notation import MAX_LISTED
 from closedform.engine.outer.ascent import LocalMaximum, ascend, heights
 from closedform.engine.outer.axes import to_values
 from closedform.engine.outer.integrand import Integrand
-from closedform.engine.outer.partition import Partition
+from closedform.engine.outer.partition import NoPossibleValue, Partition
 from closedform.errors import NoClosedForm
 from closedform.graph.algebra import NamedValues, align, total
+from closedform.graph.labels import listing
 
 TIED = "not identified: several values are equally good"
 NO_BOUND = "unbounded: the density grows without limit towards an edge"
@@ -50,6 +53,9 @@ _STILL_RISING = 0.1
 # A singularity is looked for at this many of the graph's places, with a scale shrunk by these
 # factors: far below any other width in the model, yet above the rounding of a location.
 _SINGULAR_PLACES, _SHRINKING = 64, np.array([1e-7, 1e-9, 1e-11])
+# With more scalars than this beside discrete unknowns, each choice of states tends to have its own
+# peak, so a search that has not ended after so many numbers is given up.
+_MANY_SCALARS, _HOPEFUL_WORK = 8, 1e9
 
 
 @dataclass
@@ -130,7 +136,7 @@ class Profile(Integrand):
         if not self.plan.outer:
             values, obstacles = self._inner_mode({})
             return Optimum(values, self._obstacles(obstacles))
-        x, reported = self._search() if self.axes else (np.zeros((1, 0)),) * 2
+        x, reported = self._limited_search() if self.axes else (np.zeros((1, 0)),) * 2
         table = np.fmax(self.by_state(x), -np.inf)
         if self._unbounded_in_some_state(x[:1], table[0]):
             return Optimum(reasons={x.name: NO_BOUND for x in self.plan.sites if x.free})
@@ -185,6 +191,24 @@ class Profile(Integrand):
             if any(np.any(own == UNBOUNDED) for own in self._inner_mode(points)[1].values()):
                 return True
         return False
+
+    def _limited_search(self) -> tuple[np.ndarray, np.ndarray]:
+        """Search, but give up early where it is hopeless, and blame a group that has no mode."""
+        summed = listing((f"'{name}'" for name in sorted(self.plan.summed)), MAX_LISTED)
+        refusal = NoClosedForm(
+            f"there are too many combinations of {summed} and {self.names} to search"
+        )
+        hopeless = self.plan.summed and len(self.axes) > _MANY_SCALARS
+        try:
+            with limits.at_most(_HOPEFUL_WORK if hopeless else np.inf, refusal):
+                return self._search()
+        except NoPossibleValue:
+            inner = self._inner_mode(self.two_points())[0]
+            if lacking := [x for x in sorted(self.plan.integrated) if np.isnan(inner[x]).any()]:
+                raise NoClosedForm(
+                    f"an element of '{lacking[0]}' has no single best value"
+                ) from None
+            raise
 
     def _search(self) -> tuple[np.ndarray, np.ndarray]:
         """Give the values where climbs around the best peaks end, which differ on a ridge.

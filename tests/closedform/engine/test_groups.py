@@ -362,3 +362,19 @@ def test_closed_forms_and_small_lattices_are_kept():
         pm.Bernoulli("y", logit_p=pm.Normal("a", shape=2), observed=[0, 1])
     assert METHOD not in cf.exact(schools).method
     assert cf.exact(small).method == "quadrature"
+
+
+def test_a_group_without_a_best_value_is_named_and_the_data_are_not_blamed():
+    # The likelihood of a count of zero rises for ever as its effect falls.
+    with pm.Model() as model:
+        effect = pm.Normal("effect", 0, 1, shape=30)
+        pm.Poisson("y", pm.math.exp(pm.Normal("a", 0, 1) + effect), observed=np.arange(30) % 5)
+    assert "an element of 'effect' has no single best value" in str(cf.estimates(model))
+
+
+def test_the_search_for_a_mode_gives_up_on_an_indicator_and_an_effect_for_each_group(monkeypatch):
+    monkeypatch.setattr("closedform.engine.outer.profile._HOPEFUL_WORK", 1e7)
+    with pm.Model() as model:
+        rate = pm.math.exp(pm.Bernoulli("z", 0.5, shape=10) * pm.Normal("b", 0, 1, shape=10))
+        pm.Poisson("y", 5 * rate, observed=np.arange(1, 11))
+    assert "too many combinations of 'z' and 'b' to search" in str(cf.estimates(model))
