@@ -20,7 +20,7 @@ _NUMBERS, _STEPS = 3e8, (12, 48)
 # A step follows the line between two team mates, or two of so many heavy points near the start.
 _NEIGHBOURS, _HEAVY_QUANTILE = 24, 0.9
 # Its length is a multiple of their distance, evenly spread in its log between these.
-_LOG_LENGTHS = np.log([0.3, 2])
+_SHORTEST, _LONGEST = 0.3, 2
 # A place is out of reach if a single point there would break the promised accuracy.
 _OUT_OF_REACH = 3 * TOLERANCE
 
@@ -40,7 +40,8 @@ def unreached(spread: Spread, rng: np.random.Generator) -> tuple[float, np.ndarr
     for step in range(steps):
         ends, choices = (u, mates) if step % 2 else (heavy, neighbours)
         one, other = ends[rng.permuted(choices, axis=1).T[:2]]
-        moved = u + np.exp(rng.uniform(*_LOG_LENGTHS, (len(u), 1))) * (one - other)
+        lengths = np.exp(rng.uniform(np.log(_SHORTEST), np.log(_LONGEST), (len(u), 1)))
+        moved = u + lengths * (one - other)
         new_logs, new_terms = spread.contributions(moved)
         taken = (new_terms >= least) & (new_logs - logs > -rng.exponential(size=len(u)))
         u[taken], logs[taken], terms[taken] = moved[taken], new_logs[taken], new_terms[taken]
