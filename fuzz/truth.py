@@ -6,7 +6,7 @@ Beyond three scalars a grid has too many cells, so random ones stand for all, as
 1978).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
@@ -106,10 +106,13 @@ class Truth:
         grids = []
         for count in RANDOM_POINTS:
             grids.append(self._grid(axes, (scale * count, generator)))
-            axes = self._refined(grids[-1], RANDOM_CELLS)
+            axes = self._refined(replace(grids[-1], weights=_evened(grids[-1])), RANDOM_CELLS)
         self.coarse, self.fine = grids[-2:]
         self.least_error = STANDARD_ERRORS * float(np.linalg.norm(self.fine.weights))
-        if self.least_error > MAX_RANDOM_ERROR:
+        # A state whose weight rests on one or two points may hold far more than they show. That
+        # is a doubt only once an answer has been found to differ.
+        largest_share = _evened(self.fine).max() if thorough else 0
+        if max(self.least_error, largest_share) > MAX_RANDOM_ERROR:
             raise Untrusted("a few random cells hold all the weight")
 
     def _covering(self, cells: int, states: int) -> list[States | Cells]:
@@ -273,6 +276,16 @@ class Truth:
                 raise Untrusted("a count's probability is still rising at the cut-off")
         if grid.log_likelihood.max() < -1e9:
             raise Untrusted("the density is too small for its digits to mean anything")
+
+
+def _evened(grid: Grid) -> np.ndarray:
+    """The weights with the discrete states on an equal footing.
+
+    Each state may have its own peak, and the cells would otherwise gather at the first one found.
+    """
+    listed = grid.cells[[isinstance(axis, States) for axis in grid.axes]]
+    _, state = np.unique(np.sqrt(np.arange(len(listed)) + np.pi) @ listed, return_inverse=True)
+    return np.nan_to_num(grid.weights / np.bincount(state, grid.weights)[state])
 
 
 def _moments(values: np.ndarray, grid: Grid) -> tuple[float, float, np.ndarray]:
