@@ -23,6 +23,8 @@ SHORT = 4
 # So many discrete elements get a line of probabilities. Past MOST_STATES only the LIKELIEST states
 # are in it, and past an interquartile range of WIDEST_LISTED even those hold too little to tell.
 MOST_LISTED, MOST_STATES, LIKELIEST, WIDEST_LISTED = 8, 12, 5, 12
+# Means that differ by less than this many sds look the same in a table.
+ALIKE = 0.02
 DIAGNOSTICS = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".2f"}
 # The 5.5% quantile of Normal draws has about twice the standard error of their mean.
 BOUND_ERROR = 2
@@ -60,9 +62,27 @@ def display_posterior(
 
     `names` are the variables to show; by default all. `ci_prob` and `ci_kind` are as in `compare`.
     """
-    names, interval = posterior if names is None else names, CredibleInterval(ci_prob, ci_kind)
+    names = list(posterior if names is None else names)
+    interval = CredibleInterval(ci_prob, ci_kind)
     cells, notes = display_table(posterior_table(posterior, names, interval))
+    if _has_alike_components(posterior, names):
+        notes.append(
+            "(A mixture's components look alike where their labels can swap, since each row then "
+            "averages over all of them. Their sorted values tell them apart.)"
+        )
     return TextTable(cells.rename(columns=lambda column: column.removeprefix("exact_")), notes)
+
+
+def _has_alike_components(posterior: Any, names: list[str]) -> bool:
+    """Whether an array behind a mixture has the same means for each of its components."""
+    sites = posterior.solved.description.sites.values()
+    behind = {name for site in sites if site.mixture for name in site.parents}
+    arrays = (posterior[name] for name in names if name in behind)
+    return any(
+        len(x.mean()) > 1 and np.all(np.ptp(x.mean(), axis=0) <= ALIKE * x.std())
+        for x in arrays
+        if x.shape
+    )
 
 
 def display_table(table: Table, names: Iterable[str] | None = None) -> TextTable:

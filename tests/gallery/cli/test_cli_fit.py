@@ -113,3 +113,4 @@ def test_a_mixture_that_is_not_sampled_names_its_clusters(command):
     ).out
     low, high = (float(x) for x in re.findall(r"Cluster \d: share .*?, \S+ (\S+) \+/-", out))
     assert (low, high) == pytest.approx((1, 9), abs=0.2)
+    assert "labels can swap" in out
