@@ -94,3 +94,11 @@ def test_a_state_is_found_however_pymc_rounds_it():
         z = pm.Bernoulli("z", 0.25)
         pm.Deterministic("d", pt.switch(z, 200, 40) - 195 + 0.3)
     assert cf.exact(model)["d"].pmf([5.3, 200 - 194.7, 5.3001]) == pytest.approx([0.25, 0.25, 0])
+
+
+def test_a_variance_that_is_infinite_along_a_ridge_is_withheld():
+    # The data fix only the sum. Along a[0] = -a[1] the density falls as the priors do, as x^-3.
+    with pm.Model() as model:
+        a = pm.StudentT("a", nu=0.5, shape=2)
+        pm.Normal("y", 2.5, pt.exp(a.mean()), observed=[0.13, 0.09, -0.78])
+    assert not np.isfinite(cf.exact(model)["a"].std()).any()

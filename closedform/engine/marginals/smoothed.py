@@ -19,6 +19,8 @@ _GRID = 200
 _REACH = 4.0
 # If more than this share of the points repeat a value, that is no accident of rounding.
 _ATOM = 1e-3
+# A variance is withheld if more than this share of it comes from beyond so many sds.
+_FAR_SHARE, _FAR = 0.01, 1000
 
 
 class Smoothed(Marginal):
@@ -59,11 +61,18 @@ class Smoothed(Marginal):
         variance = self.weights @ (self.values - mean) ** 2
         return mean, np.where(variance > (self.CONSTANT * mean) ** 2, variance, 0)
 
+    @cached_property
+    def _is_far_flung(self) -> np.ndarray:
+        """Mark the variances that owe much to points so far out that the sum may have no end."""
+        mean, variance = self._sums
+        squares = (self.values - mean) ** 2
+        return self.weights @ (squares * (squares > _FAR**2 * variance)) > _FAR_SHARE * variance
+
     @property
     @override
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         mean, variance = np.where(self.exists, self._sums, np.nan)
-        return mean, variance
+        return mean, np.where(self._is_far_flung & (variance > 0), np.nan, variance)
 
     @property
     @override
