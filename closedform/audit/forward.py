@@ -22,11 +22,13 @@ MAX_POINTS = 400
 MAX_ELEMENTS = 1_000_000
 # Densities are slower than draws, and a draw outside the support is seldom rare.
 POINTS_FOR_SUPPORT = 16
+# A seed that no caller would use. From the caller's own, PyMC would repeat the draws under test.
+SEED = list(b"the audit's own draws")
 
 
 def check_draws(snapshot: Snapshot, points: Sequence[Point], names: Sequence[str]) -> None:
     """Raise `AuditFailed` unless each named variable follows PyMC's law given its parents."""
-    generator = np.random.default_rng(0)
+    generator = np.random.default_rng(SEED)
     earlier: tuple[str, np.ndarray] | None = None
     for name in (name for name in snapshot.free if name in names):
         used = points[: max(1, MAX_ELEMENTS // max(1, np.size(points[0][name])))]

@@ -100,3 +100,11 @@ def test_an_array_with_an_interpolated_prior():
     weights = np.interp(grid, places, heights) * np.exp(-((grid - [0.1, 2.4]) ** 2) / 2)
     right = (grid * weights).sum(axis=0) / weights.sum(axis=0)
     assert cf.exact(model)["a"].mean() == pytest.approx(right, abs=1e-3)
+
+
+def test_the_audit_does_not_repeat_the_draws_that_it_tests():
+    with pm.Model() as model:
+        pm.Gamma("b", 1.5, pm.math.sqrt(pm.Exponential("a", 3)))
+    # The mean of a^(-1/2) is sqrt(3) times Gamma(1/2).
+    mean = cf.exact(model, audit=True)["b"].mean()
+    assert mean == pytest.approx(1.5 * np.sqrt(3 * np.pi), rel=1e-3)
