@@ -50,7 +50,7 @@ def check_draws(snapshot: Snapshot, points: Sequence[Point], names: Sequence[str
                 raise AuditFailed(f"Our draws of '{name}' differ from PyMC's in their {feature}")
 
         # Given its parents, a variable is independent of every variable before it.
-        direction = _compared(ours, rival).mean(axis=1)
+        direction = (_compared(ours, rival) + _compared(ours, yardstick)).mean(axis=1)
         if earlier is not None:
             count = min(len(direction), len(earlier[1]))
             if _is_lopsided(direction[:count] * earlier[1][:count]):

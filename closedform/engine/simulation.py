@@ -1,5 +1,8 @@
 """Draws a site given its parents: for predictions, and for marginals that have no exact form."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import pymc as pm
 from pytensor.compile.mode import Mode
@@ -27,8 +30,22 @@ def simulate(
         some = {name: values[name][start : start + step] for name in site.parents}
         rows = max(map(len, some.values()), default=count)
         arguments = site.arguments(description.evaluator(some))
-        chunks.append(site.family.sample(rng, (rows, *site.shape), *arguments))
+        with _drawing(site):
+            chunks.append(site.family.sample(rng, (rows, *site.shape), *arguments))
     return np.concatenate(chunks)
+
+
+@contextmanager
+def _drawing(site: Site) -> Iterator[None]:
+    """Refuse where NumPy will not draw with some parameters, such as a Poisson rate of 1e20."""
+    try:
+        yield
+    except ValueError as error:
+        cause = str(error).partition("\n")[0]
+        raise NoClosedForm(
+            f"'{site.name}' cannot be drawn at some values of its parents ({cause})",
+            "Give them priors with lighter tails.",
+        ) from error
 
 
 def _by_pymc(
@@ -53,9 +70,9 @@ def _by_pymc(
         function = pm.compile(
             list(inputs.values()), variable, mode=mode, random_seed=int(rng.integers(2**62))
         )
-        return np.stack(
-            [function(*(values[description.names[x]][i] for x in parents)) for i in range(count)]
-        )
+        rows = ([values[description.names[x]][i] for x in parents] for i in range(count))
+        with _drawing(site):
+            return np.stack([function(*row) for row in rows])
     except NotImplementedError as error:
         raise NoClosedForm(f"PyMC cannot draw '{site.name}' ({error})") from error
 

@@ -142,6 +142,8 @@ def _verify_predictions(solved: Solved, audit: Audit, rng: np.random.Generator) 
         for site in solved.predictions.values()
         if site.drawable and site.parents and 0 < site.size <= _LARGEST_PREDICTION
     }
-    if chosen:
-        values = solved.draw(_FORWARD_DRAWS, rng, frozenset(chosen.values()))
-        audit.check_forward_draws(_named(solved, values), chosen.values())
+    # One that cannot be drawn is refused when its draws are asked for.
+    with or_else():
+        if chosen:
+            values = solved.draw(_FORWARD_DRAWS, rng, frozenset(chosen.values()))
+            audit.check_forward_draws(_named(solved, values), chosen.values())

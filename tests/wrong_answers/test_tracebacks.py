@@ -108,3 +108,12 @@ def test_the_audit_does_not_repeat_the_draws_that_it_tests():
     # The mean of a^(-1/2) is sqrt(3) times Gamma(1/2).
     mean = cf.exact(model, audit=True)["b"].mean()
     assert mean == pytest.approx(1.5 * np.sqrt(3 * np.pi), rel=1e-3)
+
+
+def test_a_prediction_whose_rate_is_too_large_to_draw_from():
+    with pm.Model() as model:
+        pm.Poisson("b", pm.math.exp(pm.Cauchy("a", 0, 1) / 2))
+    post = cf.exact(model, audit=True)
+    assert post["a"].cdf(1) == pytest.approx(0.75)
+    with pytest.raises(cf.NoClosedForm, match="'b' cannot be drawn at some values of its parents"):
+        post.draw(4000, random_seed=1)
