@@ -7,6 +7,7 @@ The two agree if no mean or sd differs by more standard errors than Bonferroni's
 import argparse
 import logging
 import os
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -33,6 +34,8 @@ LEAST_ERROR = 1e-3
 LEAST_COUNT = 50
 # The chance that a right answer is taken to disagree with a right run.
 LEVEL = 0.001
+# Divergences bias a run, so a long one that has some and disagrees is made again in smaller steps.
+LONG_RUNS = [{"random_seed": 1}, {"random_seed": 2, "target_accept": 0.99}]
 # Each chain of pm.sample keeps one labelling of a mixture, so only these can be compared.
 LABEL_FREE = {"unlabelled_mixture": ["sd", "lower_mean", "upper_mean"]}
 
@@ -51,7 +54,7 @@ class Race:
 
 def cpu_seconds() -> float:
     """The CPU time of this process and of the chains' processes that have ended."""
-    return sum(os.times()[:4])
+    return time.process_time() + sum(os.times()[2:4])
 
 
 @np.errstate(invalid="ignore")  # An indicator that never changes has no standard error.
@@ -69,6 +72,16 @@ def differences(moments: Moments, own_error: float, draws: xr.Dataset) -> tuple[
             gaps.extend(np.abs(ours[kind] - theirs[kind].values)[varies] / both)
             errors.extend(error / sd[varies])
     return np.array(gaps), float(np.max(errors))
+
+
+def bonferroni_bound(gaps: np.ndarray) -> float:
+    """The number of standard errors that none of so many differences should pass."""
+    return float(stats.norm.isf(LEVEL / (2 * len(gaps))))
+
+
+def divergences(run: xr.DataTree) -> int:
+    """How many of a run's draws diverged."""
+    return int(np.sum(run["sample_stats"].get("diverging", 0)))
 
 
 def race(
@@ -94,15 +107,16 @@ def race(
     kept = draws.sizes["draw"] / (draws.sizes["draw"] + draws.attrs["tuning_steps"])
     more = max((error / max(post.error, LEAST_ERROR)) ** 2 - 1, 0)
     same_error = default_run + more * kept * draws.attrs["sampling_time"]
-    if long:
+    for options in LONG_RUNS if long else []:
         run = pm.sample(
-            long, model=model, random_seed=1, progressbar=False, compute_convergence_checks=False
+            long, model=model, progressbar=False, compute_convergence_checks=False, **options
         )
         gaps = differences(compared, post.error, run["posterior"].to_dataset())[0]
-    bound = stats.norm.isf(LEVEL / (2 * len(gaps)))
+        if gaps.max() <= bonferroni_bound(gaps) or not divergences(run):
+            break
+    bound = bonferroni_bound(gaps)
     races.append(Race(ours, default_run, same_error, agrees=bool(gaps.max() <= bound)))
-    divergences = int(np.sum(run["sample_stats"].get("diverging", 0)))
-    verdict = ["yes" if races[-1].agrees else "NO", str(divergences)]
+    verdict = ["yes" if races[-1].agrees else "NO", str(divergences(run))]
     times = [milliseconds(ours), milliseconds(default_run), f"{same_error / ours:,.0f}x"]
     return [title, "yes", f"{post.error:.0e}", f"{gaps.max():.1f} of {bound:.1f}", *verdict, *times]
 

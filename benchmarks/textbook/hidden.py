@@ -53,8 +53,10 @@ def fish_caught(random: Generator) -> None:
 
 def cheating_students(random: Generator) -> None:
     """Bayesian Methods for Hackers, chapter 2: 100 students answer behind two coin flips each."""
-    truth = pm.Bernoulli("truth", pm.Uniform("p", 0, 1), shape=100)
-    first, second = pm.Bernoulli("first", 0.5, shape=100), pm.Bernoulli("second", 0.5, shape=100)
+    mixed = np.arange(100) % 2  # from PyMC's own start, where all say yes, pm.sample fails
+    truth = pm.Bernoulli("truth", pm.Uniform("p", 0, 1), shape=100, initval=mixed)
+    first = pm.Bernoulli("first", 0.5, shape=100)
+    second = pm.Bernoulli("second", 0.5, shape=100, initval=mixed)
     share = pm.Deterministic("share", pt.sum(first * truth + (1 - first) * second) / 100)
     pm.Binomial("yes", 100, share, observed=35)
 
