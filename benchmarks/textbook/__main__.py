@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import arviz as az
 import numpy as np
@@ -35,9 +36,11 @@ LEAST_COUNT = 50
 # The chance that a right answer is taken to disagree with a right run.
 LEVEL = 0.001
 # Divergences bias a run, so a long one that has some and disagrees is made again in smaller steps.
-LONG_RUNS = [{"random_seed": 1}, {"random_seed": 2, "target_accept": 0.99}]
+LONG_RUNS: list[dict[str, Any]] = [{"random_seed": 1}, {"random_seed": 2, "target_accept": 0.99}]
 # Each chain of pm.sample keeps one labelling of a mixture, so only these can be compared.
 LABEL_FREE = {"unlabelled_mixture": ["sd", "lower_mean", "upper_mean"]}
+# pm.sample takes many minutes over a loop of variables, so it gets the same posterior as a vector.
+SAMPLED_AS = {"two_regimes": hidden.two_regimes_as_vector}
 
 type Moments = dict[str, dict[str, np.ndarray]]
 
@@ -79,7 +82,7 @@ def bonferroni_bound(gaps: np.ndarray) -> float:
     return float(stats.norm.isf(LEVEL / (2 * len(gaps))))
 
 
-def divergences(run: xr.DataTree) -> int:
+def divergences(run: Any) -> int:
     """How many of a run's draws diverged."""
     return int(np.sum(run["sample_stats"].get("diverging", 0)))
 
@@ -98,10 +101,11 @@ def race(
     except cf.NoClosedForm as refusal:
         refusals.append(f"{title}: {refusal}")
         return [title, "no", "", "", "", "", milliseconds(cpu_seconds() - start), "", ""]
-    ours, start = cpu_seconds() - start, cpu_seconds()
+    ours = cpu_seconds() - start
+    model, start = build(SAMPLED_AS[name], 0) if name in SAMPLED_AS else model, cpu_seconds()
     run = pm.sample(model=model, random_seed=0, progressbar=False)
     default_run, draws = cpu_seconds() - start, run["posterior"]
-    compared = {x: moments[x] for x in LABEL_FREE.get(name, moments)}
+    compared = {x: moments[x] for x in LABEL_FREE.get(name, moments) if x in draws}
     gaps, error = differences(compared, post.error, draws.to_dataset())
     # A longer run compiles and tunes only once, and its error falls as the root of its length.
     kept = draws.sizes["draw"] / (draws.sizes["draw"] + draws.attrs["tuning_steps"])

@@ -100,10 +100,24 @@ def eggs_and_chicks(random: Generator) -> None:
     pm.Binomial("chicks", eggs, pm.Beta("hatch", 6, 4), observed=[23, 26, 20, 28])
 
 
+def _regimes(random: Generator) -> tuple[np.ndarray, pt.TensorVariable, pt.TensorVariable]:
+    """A series that moves between two levels, the chances of staying at each, and the levels."""
+    y = random.normal(2.5 * (np.cumsum(random.random(150) < 0.1) % 2))
+    return y, pm.Beta("stay", 4, 1, shape=2), pm.Normal("means", [0, 3], 0.7)
+
+
+def two_regimes_as_vector(random: Generator) -> None:
+    """The posterior of `two_regimes`, in a form that `pm.sample` gets through in seconds."""
+    y, stay, means = _regimes(random)
+    states = pm.Bernoulli("states", 0.5, shape=len(y))
+    kept = stay[states[:-1]]
+    pm.Potential("chain", pt.log(pt.switch(pt.eq(states[1:], states[:-1]), kept, 1 - kept)).sum())
+    pm.Normal("y", means[states], 1, observed=y)
+
+
 def two_regimes(random: Generator) -> None:
     """Bayesian Data Analysis, chapter 22: a hidden Markov chain of 150 steps, as a loop."""
-    y = random.normal(2.5 * (np.cumsum(random.random(150) < 0.1) % 2))
-    stay, means = pm.Beta("stay", 4, 1, shape=2), pm.Normal("means", [0, 3], 0.7)
+    y, stay, means = _regimes(random)
     chance = 0.5
     for step, value in enumerate(y):
         state = pm.Bernoulli(f"state{step}", chance)
